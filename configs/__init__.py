@@ -1,0 +1,1 @@
+"""Presets, read through `importlib.resources`."""

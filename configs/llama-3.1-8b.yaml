@@ -1,0 +1,8 @@
+# The rates are cautious guesses: this preset has not been run on the real weights.
+model: meta-llama/Llama-3.1-8B-Instruct
+window: 8192
+chunk: 1024
+fast:
+  rate: 0.2
+sleep:
+  learning_rate: 0.0005

@@ -1,0 +1,3 @@
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+window: 512
+chunk: 256

@@ -1,0 +1,6 @@
+# The shape of TTT-E2E's largest model, with random weights. It is for benchmarks, and knows nothing.
+model: random:ttt-e2e-3b
+window: 8192
+chunk: 1024
+fast:
+  rate: 0.2

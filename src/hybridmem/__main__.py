@@ -1,0 +1,3 @@
+from hybridmem.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""The hardware under a measurement: what it is, its clock and its memory."""
+
+import platform
+import re
+import sys
+import time
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+_PACKAGES = ("hybridmem", "torch", "triton", "transformers", "peft", "safetensors", "flash-attn", "flash-attn-4")
+
+
+def describe(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
+    if device.type == "cuda":
+        name = torch.cuda.get_device_name(device)
+    else:
+        processor = _field("/proc/cpuinfo", "model name") or platform.processor() or platform.machine()
+        name = f"{processor} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
+    versions = {"python": platform.python_version()} | {package: _version(package) for package in _PACKAGES}
+    return {"device": name, "dtype": str(dtype).removeprefix("torch."), "versions": versions}
+
+
+def clock(device: torch.device) -> float:
+    """Seconds, once the device has finished its queue."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
+
+
+def peak_bytes(device: torch.device) -> int | None:
+    """On a GPU, the most that tensors held. On a CPU, the most that this whole process did."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    # Linux's ru_maxrss starts from the parent's, so it comes second.
+    if peak := _field("/proc/self/status", "VmHWM"):
+        return int(peak.split()[0]) * 1024
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return None
+
+
+def free_bytes(device: torch.device) -> int | None:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    free = _field("/proc/meminfo", "MemAvailable")
+    return int(free.split()[0]) * 1024 if free else None
+
+
+def _field(file: str, name: str) -> str | None:
+    found = Path(file).exists() and re.search(rf"^{name}\s*:\s*(.+)$", Path(file).read_text(), re.MULTILINE)
+    return found[1] if found else None
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,121 @@
+"""Low-rank algebra on weight deltas."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class LowRank(NamedTuple):
+    """The matrix `b @ a`, in PEFT's layout: `a` is [rank, in] and `b` is [out, rank]."""
+
+    a: Tensor
+    b: Tensor
+
+    @property
+    def rank(self) -> int:
+        return self.a.shape[0]
+
+    def dense(self) -> Tensor:
+        return self.b @ self.a
+
+
+Delta = Mapping[str, LowRank]
+"""A change to some matrices, by their Hugging Face module names."""
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """The persistent LoRA. Its parts are kept apart so that truncating promoted deltas never erodes a fact."""
+
+    familiarity: Delta = field(default_factory=dict)
+    recall: Delta = field(default_factory=dict)
+
+    def lora(self) -> Delta:
+        return add([self.familiarity, self.recall])
+
+    def tensors(self) -> dict[str, Tensor]:
+        return flatten(self.familiarity, "familiarity/") | flatten(self.recall, "recall/")
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> "Adapter":
+        return cls(unflatten(tensors, "familiarity/"), unflatten(tensors, "recall/"))
+
+
+def add(deltas: Iterable[Delta]) -> Delta:
+    """The exact sum. Factors are concatenated, because adding them would bring in cross terms."""
+    parts: dict[str, list[LowRank]] = {}
+    for delta in deltas:
+        for name, term in delta.items():
+            parts.setdefault(name, []).append(term)
+    return {
+        name: LowRank(torch.cat([term.a for term in terms]), torch.cat([term.b for term in terms], dim=1))
+        for name, terms in parts.items()
+    }
+
+
+def scale(delta: Delta, factor: float) -> Delta:
+    return {name: LowRank(term.a, term.b * factor) for name, term in delta.items()} if factor else {}
+
+
+def truncate(term: LowRank, rank: int, metric: Tensor | None = None) -> tuple[LowRank, float]:
+    """The best approximation of at most `rank`, and its relative error.
+
+    `metric` is `term.a` times a square root of the inputs' covariance. With it, the error that is minimised
+    is that of the layer's outputs and not that of its weights.
+    """
+    basis, mix = torch.linalg.qr(term.b)
+    core = mix @ (term.a if metric is None else metric)
+    energy, directions = torch.linalg.eigh(core.double() @ core.double().T)
+    energy, directions = energy.flip(0).clamp_min(0), directions.flip(1).to(basis.dtype)
+    # Directions that hold only rounding noise would make a short session's delta as large as a book's.
+    keep = max(1, min(rank, int((energy > energy[0] * 1e-10).sum())))
+    error = (energy[keep:].sum() / energy.sum().clamp_min(1e-300)).sqrt()
+    kept = directions[:, :keep]
+    return LowRank(kept.T @ mix @ term.a, basis @ kept), float(error)
+
+
+def factor(matrix: Tensor) -> LowRank:
+    """A dense matrix in factored form, exactly."""
+    return LowRank(matrix, torch.eye(matrix.shape[0], dtype=matrix.dtype, device=matrix.device))
+
+
+def project_out(term: LowRank, basis: Tensor) -> LowRank:
+    """Make the matrix blind to the span of the orthonormal columns of `basis`."""
+    return LowRank(term.a - term.a @ basis @ basis.T, term.b)
+
+
+def move(delta: Delta, device: torch.device | str, dtype: torch.dtype = torch.float32) -> Delta:
+    return {name: LowRank(term.a.to(device, dtype), term.b.to(device, dtype)) for name, term in delta.items()}
+
+
+def is_finite(delta: Delta) -> bool:
+    return all(bool(part.isfinite().all()) for term in delta.values() for part in term)
+
+
+def flatten(delta: Delta, prefix: str) -> dict[str, Tensor]:
+    return {
+        f"{prefix}{name}.lora_{letter}.weight": part.detach().cpu().contiguous()
+        for name, term in delta.items()
+        for letter, part in zip("AB", term, strict=True)
+    }
+
+
+def unflatten(tensors: Mapping[str, Tensor], prefix: str) -> Delta:
+    ending = ".lora_A.weight"
+    stems = sorted(key.removesuffix(ending) for key in tensors if key.startswith(prefix) and key.endswith(ending))
+    return {
+        stem.removeprefix(prefix): LowRank(tensors[stem + ending], tensors[f"{stem}.lora_B.weight"]) for stem in stems
+    }
+
+
+def digest(tensors: Mapping[str, Tensor]) -> str:
+    """SHA-256 of the names, shapes and values."""
+    hashed = hashlib.sha256()
+    for name in sorted(tensors):
+        hashed.update(f"{name}{list(tensors[name].shape)}".encode())
+        hashed.update(tensors[name].detach().to("cpu", torch.float32).contiguous().numpy().tobytes())
+    return hashed.hexdigest()

@@ -1,0 +1,63 @@
+"""Builds the models that tests read with."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from hybridmem.config import from_preset, override
+from hybridmem.model import calibration, loading, tiny
+from hybridmem.model.read import finish, read
+from hybridmem.model.state import start
+
+DATA = Path(__file__).parent / "data"
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+BACKENDS = ["reference", "sdpa", "triton"]
+
+
+def load(preset="tiny", backend="sdpa", dtype=torch.float32, **settings):
+    """A calibrated model, on the GPU if there is one. Write `fast.rate` as `fast__rate`."""
+    config = override(from_preset(preset), {key.replace("__", "."): value for key, value in settings.items()})
+    base = loading.load(config, DEVICE, "sdpa", dtype)
+    model = calibration.calibrate(base, base.tokenizer.bos_token_id)
+    return replace(model, ops=loading.ops.select(backend, model.device, dtype))
+
+
+def tokens(count, seed=0):
+    return torch.randint(256, (1, count), generator=torch.Generator().manual_seed(seed))
+
+
+def whole(model, ids, learning=True):
+    """The logits, surprise and final state of one closed session."""
+    output, state = read(model, start(model, learning=learning), ids, want="logits")
+    rest, state = finish(model, state)
+    return output.logits[0], torch.cat([output.surprise[0], rest.surprise[0]]), state
+
+
+def delta(state, row=0):
+    return torch.cat([fast.delta[row].flatten() for fast in state.fast.values()])
+
+
+def close(found, wanted, tolerance=1e-4):
+    """Relative to the largest value wanted, so that a small delta cannot pass by being small."""
+    torch.testing.assert_close(found.cpu(), wanted.cpu(), rtol=0, atol=tolerance * float(wanted.abs().max()))
+
+
+def save_random_llama(folder, shard="1GB", **changes):
+    """A stock transformers model of `tiny`'s size, saved with `tiny`'s tokeniser."""
+    from transformers import AutoConfig, LlamaConfig, LlamaForCausalLM
+
+    described = AutoConfig.from_pretrained(tiny.folder()).to_dict() | {"initializer_range": 0.15} | changes
+    model = LlamaForCausalLM(LlamaConfig.from_dict(described)).eval()
+    for name, parameter in model.named_parameters():
+        if "norm" in name or "bias" in name:
+            parameter.data += 0.2 * torch.randn_like(parameter)
+    model.save_pretrained(folder, max_shard_size=shard)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(tiny.folder() / name, folder)
+    return model
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
