@@ -1,0 +1,91 @@
+"""The one place where a back end is chosen."""
+
+import importlib.util
+import os
+import sys
+from dataclasses import replace
+from functools import cache
+
+import torch
+
+from hybridmem.errors import HybridmemError, InputError
+from hybridmem.kernels import check, flash, sdpa
+from hybridmem.kernels.reference import Ops
+
+BACKENDS = ("triton", "sdpa", "flash", "reference")
+
+
+def _prefer_interpreter() -> None:
+    if "triton" not in sys.modules:
+        os.environ.setdefault("TRITON_INTERPRET", "1")
+
+
+# Triton fixes its mode when it is first imported, which transformers and torch's optimisers do on their own.
+if not torch.cuda.is_available():
+    _prefer_interpreter()
+
+
+def select(backend: str, device: torch.device, dtype: torch.dtype) -> Ops:
+    if backend == "auto":
+        backend = "triton" if device.type == "cuda" else "sdpa"
+    if backend == "reference":
+        return Ops()
+    if backend == "sdpa":
+        return Ops(
+            backend, sdpa.window_attention, head_loss=sdpa.head_loss, fast_update=sdpa.fast_update, linear=sdpa.linear
+        )
+    if backend == "triton":
+        return _triton(device, dtype)
+    if backend == "flash":
+        library = flash.Library.find(device, dtype)
+        # No Triton here, so that this is a way out where Triton fails.
+        plain = select("sdpa", device, dtype)
+        return replace(
+            plain, name=backend, window_attention=library.window_attention, ring_attention=library.ring_attention
+        )
+    raise InputError(f"There is no back end {backend!r}. Choose one of auto, {', '.join(BACKENDS)}.")
+
+
+@cache
+def verify(ops: Ops, device: torch.device, dtype: torch.dtype, head_dim: int) -> None:
+    """Raise unless the back end matches the reference here. Compilers and drivers differ from GPU to GPU."""
+    others = " or ".join(name for name in BACKENDS if name != ops.name)
+    try:
+        errors = check.errors(ops, device, dtype, head_dim)
+    except HybridmemError:
+        raise
+    except Exception as error:  # Compilers and drivers raise many kinds.
+        cause = str(error).strip().rpartition("\n")[2]
+        raise HybridmemError(f"The {ops.name} back end fails on {device}: {cause}. Use --backend {others}.") from error
+    if wrong := [name for name, error in errors.items() if not error <= check.tolerance(dtype)]:
+        raise HybridmemError(
+            f"On {device}, the {ops.name} back end does not match the reference in {', '.join(wrong)}. "
+            f"Use --backend {others}."
+        )
+
+
+def _triton(device: torch.device, dtype: torch.dtype) -> Ops:
+    if importlib.util.find_spec("triton") is None:
+        raise InputError("Triton is not installed (it is published for Linux only). Use the sdpa back end.")
+    if device.type != "cuda":
+        _prefer_interpreter()
+    from hybridmem.kernels import attention, cross_entropy, fast_update, rotary, swiglu, tiles
+
+    if device.type == "cpu" and not tiles.INTERPRETED:
+        raise InputError(
+            "On a CPU, the triton back end needs Triton's interpreter, but Triton was imported without it. "
+            "Start Python with TRITON_INTERPRET=1."
+        )
+    if tiles.INTERPRETED and dtype == torch.bfloat16:
+        raise InputError(
+            "Triton's interpreter multiplies bf16 wrongly. Unset TRITON_INTERPRET or use the sdpa back end."
+        )
+    return Ops(
+        "triton",
+        attention.window_attention,
+        attention.ring_attention,
+        rotary.rotate,
+        swiglu.swiglu,
+        cross_entropy.head_loss,
+        fast_update.fast_update,
+    )

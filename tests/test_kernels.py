@@ -1,0 +1,246 @@
+import sys
+from dataclasses import replace
+from types import ModuleType
+
+import pytest
+import torch
+
+from hybridmem.errors import HybridmemError, InputError
+from hybridmem.eval.bench import kernels as bench
+from hybridmem.kernels import check, flash, ops, reference, tilings
+from support import BACKENDS, DEVICE, close
+
+FAST = ["sdpa", "triton"]
+DTYPES = [torch.float32, torch.bfloat16 if DEVICE == "cuda" else torch.float16]
+
+
+def backend(name, dtype=torch.float32):
+    return ops.select(name, torch.device(DEVICE), dtype)
+
+
+def operands(batch, heads, kv_heads, queries, keys, dim, sinks):
+    shapes = [
+        (heads, queries),
+        (kv_heads, keys),
+        (kv_heads, keys),
+        (heads, queries),
+        (kv_heads, sinks),
+        (kv_heads, sinks),
+    ]
+    return [torch.randn(batch, *shape, dim, device=DEVICE, requires_grad=True) for shape in shapes[: 6 if sinks else 3]]
+
+
+def attend(name, tensors, starts, window, constant=0):
+    sinks = reference.Sinks(*tensors[3:]) if tensors[3:] else None
+    return backend(name).window_attention(*tensors[:3], torch.tensor(starts, device=DEVICE), window, sinks, constant)
+
+
+@pytest.mark.parametrize("name", FAST)
+@pytest.mark.parametrize(
+    ("heads", "kv_heads", "queries", "keys", "dim", "sinks", "window", "starts"),
+    [
+        (2, 2, 1, 1, 16, 0, 16, [0]),
+        (3, 1, 33, 33, 24, 4, 16, [0]),
+        (4, 2, 5, 20, 64, 4, 16, [2, 14, 2**33]),
+        (2, 1, 131, 300, 128, 3, 170, [169, 7]),
+        (2, 1, 260, 260, 16, 16, 1, [0]),
+        (6, 2, 1, 400, 80, 4, 390, [3, 391, 2**33]),
+        (2, 1, 257, 900, 64, 4, 515, [643, 200]),
+        (1, 1, 600, 600, 128, 0, 10_000, [0]),
+    ],
+)
+def test_attention_and_each_gradient_match_the_reference(
+    name, heads, kv_heads, queries, keys, dim, sinks, window, starts
+):
+    tensors = operands(len(starts), heads, kv_heads, queries, keys, dim, sinks)
+    found, wanted = (attend(using, tensors, starts, window) for using in (name, "reference"))
+    close(found.detach(), wanted.detach())
+    with torch.no_grad():
+        close(attend(name, tensors, starts, window), wanted)
+    upstream = torch.randn_like(wanted)
+    for ours, theirs in zip(
+        *(torch.autograd.grad(output, tensors, upstream) for output in (found, wanted)), strict=True
+    ):
+        torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_constant_keys_get_no_gradient_and_change_no_other(name):
+    tensors, upstream = operands(1, 2, 1, 37, 200, 16, 4), torch.randn(1, 2, 37, 16, device=DEVICE)
+    found = torch.autograd.grad(attend(name, tensors, [500], 150, constant=163), tensors, upstream)
+    wanted = torch.autograd.grad(attend("reference", tensors, [500], 150), tensors, upstream)
+    for cached in wanted[1:3]:
+        assert cached[:, :, :163].any()
+        cached[:, :, :163] = 0
+    for ours, theirs in zip(found, wanted, strict=True):
+        close(ours, theirs)
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+@pytest.mark.parametrize(("dim", "window", "slots"), [(64, 16, 16), (128, 390, 390), (80, 5000, 4200)])
+@torch.no_grad()
+def test_a_ring_gives_what_the_same_keys_give_in_order(name, dim, window, slots):
+    for position in {0, 15, slots - 1} | ({window, window + 2, 3 * window + 5} if slots == window else set()):
+        query, key, value, *sinks = tensors = operands(1, 4, 2, 1, position + 1, dim, 4)
+        rings = torch.randn(2, 1, 2, slots, dim, device=DEVICE)
+        recent = torch.arange(max(0, position - window + 1), position + 1)
+        rings[0][:, :, recent % window], rings[1][:, :, recent % window] = key[:, :, recent], value[:, :, recent]
+        at = torch.tensor([position], device=DEVICE)
+        found = backend(name).ring_attention(query, *rings, at, window, reference.Sinks(*sinks))
+        close(found, attend("reference", tensors, [position], window))
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+@pytest.mark.parametrize(("tokens", "vocabulary"), [(1, 2), (7, 258), (600, 3001)])
+def test_the_head_loss_and_its_gradient_match_autograd(name, tokens, vocabulary):
+    if name == "triton" and DEVICE == "cpu":
+        tokens = min(tokens, 40)
+    hidden, head = 3 * torch.randn(tokens, 24, device=DEVICE), torch.randn(vocabulary, 24, device=DEVICE)
+    targets = (hidden @ head.T).argmin(-1)
+    targets[1::3] = reference.NO_TARGET
+    loss, error = backend(name).head_loss(hidden, head, targets, True)
+    close(backend(name).head_loss(hidden, head, targets, False)[0], loss)
+    wanted = torch.nn.functional.cross_entropy(hidden.requires_grad_() @ head.T, targets, reduction="none")
+    close(loss, wanted.detach())
+    close(error, torch.autograd.grad(wanted.sum(), hidden)[0])
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+@pytest.mark.parametrize("length", [15, 16, 17, 31, 33])
+@pytest.mark.parametrize("decode", [False, True])
+def test_a_window_of_16_sees_exactly_16_tokens(name, length, decode):
+    """Equal scores over one-hot values make each output a picture of what that position sees."""
+    queries = 1 if decode else length
+    query, key = torch.zeros(1, 1, queries, 64, device=DEVICE), torch.zeros(1, 1, length, 64, device=DEVICE)
+    value = torch.eye(length, 64, device=DEVICE)[None, None]
+    tensors = [query, key, value, query, key[:, :, :2], value[:, :, :2]]
+    output = attend(name, tensors, [length - queries], 16)[0, 0].cpu()
+    for position, row in zip(range(length - queries, length), output, strict=True):
+        seen = sorted({*range(max(0, position - 15), position + 1), *range(min(2, position + 1))})
+        assert row.nonzero().flatten().tolist() == seen
+        close(row[seen], torch.full([len(seen)], 1 / len(seen)))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 40), (3, 5, 40), (2, 40), (1, 70, 40)])
+@pytest.mark.parametrize("outputs", [3, 129, 256])
+def test_the_linear_layer_for_few_rows(shape, outputs):
+    x, weight = torch.randn(shape), torch.randn(outputs, 40)
+    close(backend("sdpa").linear(x, weight), x @ weight.T)
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_the_update_follows_the_formula_and_leaves_a_skipped_row_alone(name):
+    gradient, fast, velocity = torch.randn(3, 2, 300, 257, device=DEVICE)
+    base = torch.randn(300, 257, device=DEVICE)
+    gradient[1] = torch.inf
+    step = torch.tensor([0.3, -1.0], device=DEVICE)
+    new_fast, new_velocity, merged = backend(name).fast_update(
+        gradient, fast, velocity, base, step, *step.new_tensor([0.9, 0.1])
+    )
+    close(new_velocity[0], 0.9 * velocity[0] - 0.3 * gradient[0])
+    close(new_fast[0], 0.9 * fast[0] + new_velocity[0])
+    assert torch.equal(new_fast[1], fast[1])
+    assert torch.equal(new_velocity[1], velocity[1])
+    close(merged, base + new_fast)
+
+
+@pytest.mark.on_gpu
+@pytest.mark.parametrize("name", FAST)
+@pytest.mark.parametrize(("dtype", "dim"), [(DTYPES[0], 16), (DTYPES[1], 64), (DTYPES[1], 80), (DTYPES[1], 128)])
+def test_every_kernel_and_gradient_passes_the_self_check(name, dtype, dim):
+    errors = check.errors(backend(name, dtype), torch.device(DEVICE), dtype, dim)
+    assert len(errors) == 7
+    assert all(error <= check.tolerance(dtype) for error in errors.values()), errors
+
+
+@pytest.mark.parametrize("tiling", sorted({*tilings.HOPPER.values(), *tilings.FORWARD_ALTERNATIVES}))
+def test_the_result_does_not_depend_on_the_tiles(tiling, monkeypatch):
+    """The interpreter has tiles of its own, which would leave a GPU's edges untested."""
+    monkeypatch.setattr(tilings, "choose", lambda *_: tiling)
+    tensors = operands(1, 1, 1, 150, 400, 16, 2)
+    found, wanted = (attend(name, tensors, [240], 300, 61) for name in ("triton", "reference"))
+    close(found.detach(), wanted.detach())
+    upstream = torch.randn_like(wanted)
+    for pair in zip(*(torch.autograd.grad(output, tensors, upstream) for output in (found, wanted)), strict=True):
+        torch.testing.assert_close(*pair, rtol=1e-4, atol=1e-4)
+
+
+def test_a_mismatch_names_the_kernel_and_the_other_back_ends():
+    def wider(query, key, value, start, window, sinks, constant):
+        return reference.window_attention(query, key, value, start, window + 1, sinks, constant)
+
+    message = "in attention forward, attention backward. Use --backend sdpa or flash or reference"
+    with pytest.raises(HybridmemError, match=message):
+        ops.verify(reference.Ops("triton", wider), torch.device(DEVICE), torch.float32, 16)
+    ops.verify(backend("sdpa"), torch.device(DEVICE), torch.float32, 16)
+
+
+def test_a_kernel_that_crashes_names_the_other_back_ends():
+    with pytest.raises(HybridmemError, match=r"fails on .*division by zero. Use --backend sdpa"):
+        ops.verify(reference.Ops("triton", swiglu=lambda *_: 1 / 0), torch.device(DEVICE), torch.float32, 16)
+
+
+def documented_flash_attn(version):
+    """flash-attn's calls as its docs describe them. Version 2 passes no gradient through the log totals."""
+
+    def attend(q, k, v, visible):
+        k, v = (part.repeat_interleave(q.shape[2] // k.shape[2], dim=2) for part in (k, v))
+        scores = (torch.einsum("bihd,bjhd->bhij", q, k) * q.shape[-1] ** -0.5).masked_fill(~visible, -torch.inf)
+        total = scores.logsumexp(-1)
+        return torch.einsum("bhij,bjhd->bihd", scores.softmax(-1), v), total.detach() if version == 2 else total
+
+    def block(q, k, v, causal, window_size):
+        ahead = torch.arange(k.shape[1]) - (torch.arange(q.shape[1])[:, None] + k.shape[1] - q.shape[1])
+        return attend(q, k, v, (ahead >= -window_size[0]) & (ahead <= (0 if causal else window_size[1])))
+
+    def cached(q, k, v, lengths):
+        assert lengths.dtype == torch.int32
+        return attend(q, k, v, torch.arange(k.shape[1]) < lengths[:, None, None, None])
+
+    module = ModuleType("flash_attn")
+    if version == 2:
+        module.flash_attn_func = lambda *qkv, return_attn_probs, **rest: (*block(*qkv, **rest), None)
+        module.flash_attn_with_kvcache = lambda *qkv, cache_seqlens, return_softmax_lse: cached(*qkv, cache_seqlens)
+    else:
+        module.flash_attn_func = lambda *qkv, return_lse, **rest: block(*qkv, **rest)
+        module.flash_attn_varlen_func = lambda *qkv, seqused_k, return_lse: cached(*qkv, seqused_k)
+    return module
+
+
+@pytest.mark.parametrize("version", [2, 4])
+def test_the_flash_back_end_is_right_if_flash_attn_does_what_it_documents(version, monkeypatch):
+    monkeypatch.setitem(sys.modules, "flash_attn.cute", documented_flash_attn(4) if version == 4 else None)
+    monkeypatch.setitem(sys.modules, "flash_attn", documented_flash_attn(2))
+    library = flash.Library.find(torch.device("cuda"), torch.bfloat16)
+    assert library.version == version
+    using = replace(reference.Ops(), window_attention=library.window_attention, ring_attention=library.ring_attention)
+    assert max(check.errors(using, torch.device("cpu"), torch.float32).values()) < 1e-5
+
+
+def test_triton_refuses_a_second_order_gradient():
+    tensors, triton = operands(1, 1, 1, 4, 4, 16, 0), backend("triton")
+    angles = torch.ones(2, 1, 1, 4, 16, device=DEVICE)
+    for output in (attend("triton", tensors, [0], 4), triton.swiglu(*tensors[:2]), triton.rotate(tensors[0], *angles)):
+        with pytest.raises(RuntimeError, match="second-order"):
+            torch.autograd.grad(output.sum(), tensors[0], create_graph=True)
+
+
+def test_defaults_and_unknown_names():
+    assert backend("auto").name == ("triton" if DEVICE == "cuda" else "sdpa")
+    with pytest.raises(InputError, match="no back end 'cudnn'"):
+        backend("cudnn")
+    with pytest.raises(InputError, match="needs a GPU and 16-bit"):
+        backend("flash")
+
+
+def test_every_kernel_builds_for_hopper():
+    builds = bench.compile_only()["kernels"]
+    matrix = {"forward", "query_gradient", "key_value_gradient"}
+    rest = {"decode", "join", "rotary", "swiglu", "swiglu_gradient", "cross_entropy", "update"}
+    assert {build["name"] for build in builds} == matrix | rest
+    assert {build["settings"]["dim"] for build in builds if build["name"] == "forward"} >= {64, 128}
+    for build in builds:
+        assert build["spill_bytes"] == 0, build
+        assert build["shared_bytes"] <= 232_448, build
+        if build["name"] in matrix:
+            assert (build["wgmma"], build["tma"], build["wgmma_serialised"]) == (True, True, False), build
