@@ -1,0 +1,62 @@
+"""A layer's keys and values. Rows are aligned at their newest token, so short rows are padded on the left."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Cache(NamedTuple):
+    """Each is [batch, kv_heads, tokens, dim]. Keys are stored rotated."""
+
+    key: Tensor
+    value: Tensor
+    sink_key: Tensor
+    sink_value: Tensor
+
+
+class Ring(Cache):
+    """For decoding: written in place, with position p in slot `p % slots`."""
+
+
+def send(values: Sequence[object] | Tensor, device: torch.device) -> Tensor:
+    """A plain copy to a GPU would first wait for all the work queued there."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
+
+
+def take(tensor: Tensor, firsts: Sequence[int], length: int, dim: int) -> Tensor:
+    """`length` entries along `dim`, from each row's own first index. Indices out of range give filler."""
+    size = tensor.shape[dim]
+    if min(firsts) == max(firsts) and 0 <= firsts[0] <= size - length:
+        return tensor.narrow(dim, firsts[0], length)
+    index = send((torch.tensor(firsts)[:, None] + torch.arange(length)).clamp(0, size - 1), tensor.device)
+    rows = torch.arange(len(firsts), device=tensor.device)[:, None]
+    return tensor.movedim(dim, 1)[rows, index].movedim(1, dim)
+
+
+def extend(cache: Cache | None, key: Tensor, value: Tensor, starts: Sequence[int], sinks: int) -> Cache:
+    """Append a block, padding included, and note any of its tokens that are sinks."""
+    if cache is None:
+        blank = key.new_zeros(*key.shape[:2], sinks, key.shape[3])
+        cache = Cache(key[:, :, :0], value[:, :, :0], blank, blank)
+    sink_key, sink_value = cache.sink_key, cache.sink_value
+    if min(starts) < sinks:
+        fresh = send(torch.arange(sinks) >= torch.tensor(starts)[:, None], key.device)[:, None, :, None]
+        firsts = [-start for start in starts]
+        sink_key = torch.where(fresh, take(key, firsts, sinks, 2), sink_key)
+        sink_value = torch.where(fresh, take(value, firsts, sinks, 2), sink_value)
+    return Cache(torch.cat([cache.key, key], dim=2), torch.cat([cache.value, value], dim=2), sink_key, sink_value)
+
+
+def trim(cache: Cache, starts: Sequence[int], counts: Sequence[int], keep: int) -> Cache:
+    """Drop the padding of the block just appended, and all but the newest `keep` tokens."""
+    longest = max(start + count for start, count in zip(starts, counts, strict=True))
+    widest = max(counts)
+    return rewind(cache, [widest - count for count in counts], min(keep, longest))
+
+
+def rewind(cache: Cache, drops: Sequence[int], keep: int) -> Cache:
+    """The `keep` tokens that come before each row's last `drops`."""
+    firsts = [cache.key.shape[2] - drop - keep for drop in drops]
+    return cache._replace(key=take(cache.key, firsts, keep, 2), value=take(cache.value, firsts, keep, 2))

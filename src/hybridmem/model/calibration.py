@@ -1,0 +1,132 @@
+"""What is measured once for each base, on seeded samples of its own text, and then cached."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from hybridmem import texts
+from hybridmem.files import cache_folder, write_atomically
+from hybridmem.model import llama, rule, whitening
+from hybridmem.model.llama import Model
+from hybridmem.model.loading import Base
+from hybridmem.model.read import finish, read
+from hybridmem.model.sampling import Sampling, complete
+from hybridmem.model.state import start
+from hybridmem.model.whitening import KeyStatistics
+from hybridmem.progress import Progress, silent
+
+_SAMPLE_TOKENS = 128
+_BATCH = 40
+_MEASURED_AT_ONCE = 4
+
+
+def cached(model: Model, name: str, recipe: object, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+    """`recipe` is everything besides the base that the result depends on."""
+    config = model.config
+    key = json.dumps([recipe, config.window, config.sinks, str(model.dtype), model.architecture.frequencies])
+    path = (
+        cache_folder() / model.fingerprint[:16] / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.safetensors"
+    )
+    with contextlib.suppress(OSError, SafetensorError):
+        return safetensors.torch.load(path.read_bytes())
+    tensors = compute()
+    # A cache that cannot be written costs time, never a result.
+    with contextlib.suppress(OSError):
+        write_atomically(path, safetensors.torch.save(tensors))
+    return tensors
+
+
+def generic_samples(base: Base, progress: Progress = silent) -> Tensor:
+    """[samples, tokens] of text that the base writes from varied openings."""
+    openings = [base.tokenizer(text)["input_ids"] for text in texts.load("generic")["openings"]]
+
+    def sample() -> dict[str, Tensor]:
+        generator, rows = torch.Generator().manual_seed(0), []
+        for first in range(0, len(openings), _BATCH):
+            progress("Sampling generic text (once for each model)", first, len(openings))
+            batch = openings[first : first + _BATCH]
+            state = start(base.model, len(batch), learning=False)
+            endings = complete(base.model, state, batch, Sampling(1.0, 1.0, _SAMPLE_TOKENS), (), generator)
+            rows += [(opening + ending)[:_SAMPLE_TOKENS] for opening, ending in zip(batch, endings, strict=True)]
+        return {"ids": torch.tensor(rows)}
+
+    return cached(base.model, "samples", [openings, _SAMPLE_TOKENS], sample)["ids"]
+
+
+def calibrate(base: Base, chat_start: int, progress: Progress = silent) -> Model:
+    """The base's model with the statistics that learning and sleep need. Chats begin with `chat_start`."""
+    config, samples = base.model.config.fast, generic_samples(base, progress)
+    recipe = [samples.tolist(), chat_start, config.modules, config.whiten_rank, config.damping]
+    tensors = cached(base.model, "statistics", recipe, lambda: _measure(base.model, samples, chat_start, progress))
+    statistics = {
+        name: KeyStatistics(*(tensors[f"{name}.{part}"].to(base.model.device) for part in KeyStatistics._fields))
+        for name in base.model.fast_names
+    }
+    return replace(with_statistics(base.model, statistics), rarity=tensors["rarity"])
+
+
+def with_statistics(model: Model, statistics: Mapping[str, KeyStatistics]) -> Model:
+    rules = {name: rule.plain(model.config.fast, found) for name, found in statistics.items()}
+    return replace(model, statistics=statistics, rules=rules)
+
+
+def with_stand_in_statistics(model: Model) -> Model:
+    """Of the real size and cost, for timing and sizing, without the minutes that measuring them takes."""
+    statistics = {}
+    for name in model.fast_names:
+        features = model.weights[f"{name}.weight"].shape[1]
+        rank = min(model.config.fast.whiten_rank, features)
+        parts = torch.ones(features), torch.eye(features, rank), torch.full([rank], 2.0), torch.eye(features, 1)
+        statistics[name] = KeyStatistics(*(part.to(model.device) for part in parts))
+    return replace(with_statistics(model, statistics), rarity=torch.ones(len(model.weights[llama.HEAD])))
+
+
+@torch.no_grad()
+def _measure(model: Model, samples: Tensor, chat_start: int, progress: Progress) -> dict[str, Tensor]:
+    keys, predictions = [], []
+    for first in range(0, len(samples), _MEASURED_AT_ONCE):
+        progress("Measuring statistics (once for each model)", first, len(samples))
+        hidden, batch = _forward(model, samples[first : first + _MEASURED_AT_ONCE])
+        keys.append(batch)
+        predictions.append(llama.head(model, hidden[:, 1::3]).softmax(-1).mean((0, 1)).cpu())
+    # A document without a BOS token may begin with any token at all.
+    firsts = torch.cat([torch.tensor([chat_start]), samples[:, 0], samples[:, 1::32].flatten()])
+    _, first_keys = _forward(model, firsts[:, None])
+    tensors, config = {"rarity": _rarity(model, torch.stack(predictions).mean(0), samples[:8])}, model.config.fast
+    for name in model.fast_names:
+        ordinary = torch.cat([batch[name][:, 1:] for batch in keys]).flatten(0, 1)
+        statistics = whitening.estimate(ordinary, first_keys[name][:, 0], config.whiten_rank, config.damping)
+        tensors |= {f"{name}.{part}": tensor for part, tensor in statistics._asdict().items()}
+    return tensors
+
+
+def _forward(model: Model, ids: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    """The last block's output, and the keys of the fast matrices."""
+    taps: llama.Taps = {}
+    layers = range(model.architecture.layers)
+    span = llama.locate(model, [0] * len(ids), [ids.shape[1]] * len(ids))
+    x, _ = llama.blocks(model, layers, llama.embed(model, ids.to(model.device)), span, [None] * len(layers), taps=taps)
+    return x, {name: key.float().cpu() for name, (key, _) in taps.items()}
+
+
+def _rarity(model: Model, frequency: Tensor, samples: Tensor) -> Tensor:
+    """A token's information above the mean, scaled so that surprise times loss times this averages 1 on `samples`.
+
+    The scale lets one floor in the gate serve every base.
+    """
+    information = -frequency.clamp_min(1e-9).log()
+    rarity, weighted = (information - frequency @ information).relu(), []
+    zero = torch.zeros((), device=model.device)
+    still = replace(model, rules=dict.fromkeys(model.fast_names, rule.Rule(zero, zero, zero, None)))
+    for ids in samples:
+        output, state = read(still, start(still), ids[None], want="loss")
+        surprise = torch.cat([output.surprise[0], finish(still, state)[0].surprise[0]])
+        weighted.append((surprise * output.loss[0][1:]).cpu() * rarity[ids[1:]])
+    return rarity / torch.cat(weighted).mean().clamp_min(1e-30)

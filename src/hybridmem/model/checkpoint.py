@@ -1,0 +1,130 @@
+"""Finds a Hugging Face checkpoint, and reads its tensors from safetensors files."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import errors as hub_errors
+from huggingface_hub import snapshot_download, try_to_load_from_cache
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from hybridmem.errors import InputError
+from hybridmem.model.llama import EMBEDDING, HEAD
+from hybridmem.weights import digest
+
+_DESCRIPTION = ["config.json", "generation_config.json", "tokenizer*", "*tokens*.json", "vocab.json", "merges.txt"]
+_FINGERPRINT_SAMPLES = 4096
+
+
+def find(model: str, weights: bool) -> Path:
+    """The folder of a local model, or of a hub model after downloading its description and, if asked, its weights."""
+    if Path(model).is_dir():
+        return Path(model)
+    patterns = [*_DESCRIPTION, "chat_template.jinja", *(["model*.safetensors*"] if weights else [])]
+    try:
+        # The cached copy comes first: it needs no network, and a memory's base must not change under it.
+        cached = try_to_load_from_cache(model, "config.json")
+        if isinstance(cached, str) and (not weights or _is_whole(Path(cached).parent)):
+            return Path(cached).parent
+        return Path(snapshot_download(model, allow_patterns=patterns))
+    except hub_errors.GatedRepoError as error:
+        raise InputError(
+            f"{model} is gated. Ask for access at https://huggingface.co/{model}, then run `hf auth login`."
+        ) from error
+    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError) as error:
+        raise InputError(
+            f"{model} is neither a folder nor a model on the Hugging Face hub. "
+            "Check the name; for a private model, run `hf auth login`."
+        ) from error
+    except OSError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"{model} is not a folder, is not in the local cache, and could not be downloaded "
+            f"({cause}). Check the name, the network and, if it is gated, your access."
+        ) from error
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("tokenizer.json", "tokenizer.model", "vocab.json"))
+
+
+def _is_whole(folder: Path) -> bool:
+    needed = [folder / "tokenizer_config.json", *_weight_files(folder)]
+    return has_tokenizer(folder) and all(path.exists() for path in needed)
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    index = folder / "model.safetensors.index.json"
+    names = sorted(set(read_json(index).get("weight_map", {}).values())) if index.exists() else ["model.safetensors"]
+    return [folder / name for name in names]
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path.parent} is not a Hugging Face model: cannot read {path.name} ({error}).") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold a JSON object.")
+    return content
+
+
+def shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    """Every tensor that a Llama with this config needs."""
+    hidden, inner, vocabulary = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
+    wide, narrow = (config[f"num_{kind}_heads"] * config["head_dim"] for kind in ("attention", "key_value"))
+    matrices = {
+        "self_attn.q_proj": (wide, hidden),
+        "self_attn.k_proj": (narrow, hidden),
+        "self_attn.v_proj": (narrow, hidden),
+        "self_attn.o_proj": (hidden, wide),
+        "mlp.gate_proj": (inner, hidden),
+        "mlp.up_proj": (inner, hidden),
+        "mlp.down_proj": (hidden, inner),
+    }
+    found: dict[str, tuple[int, ...]] = {EMBEDDING: (vocabulary, hidden), "model.norm.weight": (hidden,)}
+    if not config["tie_word_embeddings"]:
+        found[HEAD] = (vocabulary, hidden)
+    for layer in range(config["num_hidden_layers"]):
+        block = f"model.layers.{layer}"
+        found |= {f"{block}.{norm}_layernorm.weight": (hidden,) for norm in ("input", "post_attention")}
+        for name, shape in matrices.items():
+            found[f"{block}.{name}.weight"] = shape
+            if config.get("mlp_bias" if name.startswith("mlp") else "attention_bias"):
+                found[f"{block}.{name}.bias"] = shape[:1]
+    return found
+
+
+def read_weights(
+    folder: Path, config: Mapping[str, Any], device: torch.device, dtype: torch.dtype
+) -> dict[str, Tensor]:
+    wanted = shapes(config)
+    weights: dict[str, Tensor] = {}
+    for path in _weight_files(folder):
+        if not path.is_file():
+            raise InputError(f"{folder} has no {path.name}. Only safetensors are loaded, since pickles can run code.")
+        try:
+            with safe_open(path, "pt") as file:
+                weights |= {name: file.get_tensor(name).to(device, dtype) for name in wanted.keys() & set(file.keys())}
+        except (SafetensorError, OSError) as error:
+            raise InputError(f"{path} is damaged ({error}). Download it again.") from error
+    for name, shape in wanted.items():
+        if name not in weights or weights[name].shape != shape:
+            raise InputError(f"{folder} does not match its config.json: it has no {name} of shape {list(shape)}.")
+    return {HEAD: weights[EMBEDDING]} | weights
+
+
+def fingerprint(weights: Mapping[str, Tensor]) -> str:
+    """Identifies a base wherever it is kept, and in whichever type it is loaded.
+
+    It samples every tensor, because hashing all of an 8B model would add many seconds to each command.
+    """
+    # An odd stride does not stay in one column of a matrix.
+    samples = {
+        f"{name}{list(tensor.shape)}": tensor.flatten()[:: tensor.numel() // _FINGERPRINT_SAMPLES | 1].bfloat16()
+        for name, tensor in weights.items()
+    }
+    return digest(samples)

@@ -1,0 +1,74 @@
+"""The inner step: the suffix predicts a chunk, then takes one step on its next-token loss."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hybridmem.kernels.reference import NO_TARGET, widen
+from hybridmem.model import llama
+from hybridmem.model.cache import Cache
+from hybridmem.model.llama import Model, Span, Taps
+from hybridmem.model.state import Fast, State
+
+
+class Chunk(NamedTuple):
+    """What the suffix made of a chunk before its step."""
+
+    hidden: Tensor
+    loss: Tensor
+    surprise: Tensor
+    caches: tuple[Cache, ...]
+
+
+def learn_chunk(
+    model: Model, state: State, x: Tensor, ids: Tensor, targets: Tensor, span: Span, caches: Sequence[Cache | None]
+) -> tuple[Chunk, State]:
+    """A row whose targets are all `NO_TARGET` takes no step."""
+    order = model.order if torch.is_grad_enabled() else 0
+    taps: Taps = {}
+    with torch.enable_grad():
+        hidden, updated = llama.blocks(model, model.suffix, x, span, caches, state.merged(), taps)
+        normed = llama.final_norm(model, hidden)
+    # The loss is summed, so that a token counts the same in a short chunk as in a full one.
+    loss, error = llama.head_loss(model, normed if order == 2 else normed.detach(), targets, gradient=True)
+    outputs = [output for _, output in taps.values()]
+    found = torch.autograd.grad(normed, outputs, error, retain_graph=order > 0, create_graph=order == 2)
+    errors = dict(zip(taps, found, strict=True))
+    keys = {name: key if order == 2 else key.detach() for name, (key, _) in taps.items()}
+    written = {name: model.rules[name].condition(key, ids, targets, loss) for name, key in keys.items()}
+    if order == 1 and error is not None:
+        # The loss's gradient is at hand, which spares the head a backward pass.
+        loss = loss + ((normed - normed.detach()) * error).sum(-1)
+    if order == 0:
+        hidden, updated = hidden.detach(), tuple(Cache(*(part.detach() for part in cache)) for cache in updated)
+    chunk = Chunk(hidden, loss, _surprise(model, span, keys, errors), updated)
+    return chunk, step(model, state, written, errors, active=(targets != NO_TARGET).any(1))
+
+
+@torch.no_grad()
+def _surprise(model: Model, span: Span, keys: dict[str, Tensor], errors: dict[str, Tensor]) -> Tensor:
+    """The norm of each position's own term in the weight gradient: an outer product, so a product of norms."""
+    terms = [widen(keys[name]).norm(dim=-1) * widen(errors[name]).norm(dim=-1) for name in keys]
+    surprise = torch.stack(terms).norm(dim=0).nan_to_num(0.0, 0.0)
+    positions = span.start[:, None] + torch.arange(surprise.shape[1], device=surprise.device)
+    return surprise.masked_fill(positions < model.config.sinks, 0.0)
+
+
+def step(model: Model, state: State, keys: dict[str, Tensor], errors: dict[str, Tensor], active: Tensor) -> State:
+    """Clip each row by its own norm, and apply momentum and decay."""
+    wide = torch.promote_types(model.dtype, torch.float32)
+    gradients = {name: (errors[name] / model.config.chunk).mT @ key for name, key in keys.items()}
+    norms = [torch.linalg.vector_norm(gradient, dim=(1, 2), dtype=wide) for gradient in gradients.values()]
+    norm = torch.stack(norms).norm(dim=0)
+    finite = norm.isfinite()
+    clipping = model.config.fast.clip / norm.clamp_min(model.config.fast.clip)
+    fast = {}
+    for name, gradient in gradients.items():
+        rule, base = model.rules[name], model.weights[f"{name}.weight"]
+        delta, velocity = state.fast[name][:2] if state.fast else [torch.zeros_like(gradient, dtype=wide)] * 2
+        size = torch.where(active & finite, rule.rate * clipping, -1.0)
+        fast[name] = Fast(*model.ops.fast_update(gradient, delta, velocity, base, size, rule.momentum, rule.decay))
+    return replace(state, fast=fast, skipped=state.skipped + (active & ~finite))

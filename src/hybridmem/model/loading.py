@@ -1,0 +1,141 @@
+"""Turns a config into a model and its tokeniser."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from hybridmem.config import TINY, Config
+from hybridmem.errors import InputError
+from hybridmem.kernels import ops
+from hybridmem.kernels.reference import Ops
+from hybridmem.model import checkpoint, synthetic, tiny
+from hybridmem.model.llama import EMBEDDING, HEAD, Architecture, Model
+
+
+@dataclass(frozen=True)
+class Base:
+    model: Model
+    tokenizer: Any
+    stops: frozenset[int]
+    """The tokens that end a reply."""
+    location: str
+    """The hub id or folder by which transformers loads it."""
+    description: Any
+    """Its config, as transformers reads it."""
+
+
+def choose_device(name: str) -> tuple[torch.device, torch.dtype]:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name != "cpu" and not (kind == "cuda" and (index or "0").isdecimal()):
+        raise InputError(f"There is no device {name!r}. Choose auto, cpu, cuda or cuda:N.")
+    if kind == "cuda":
+        if int(index or 0) >= torch.cuda.device_count():
+            raise InputError(f"{name} is not available: PyTorch sees {torch.cuda.device_count()} GPUs. Use cpu.")
+        if index:
+            # Triton launches on the current device, whichever one its arguments are on.
+            torch.cuda.set_device(int(index))
+    return torch.device(name), torch.bfloat16 if kind == "cuda" else torch.float32
+
+
+def load(config: Config, device: str = "auto", backend: str = "auto", dtype: torch.dtype | None = None) -> Base:
+    """The model comes without key statistics. `calibration.calibrate` adds them for whatever learns."""
+    where, usual = choose_device(device)
+    kernels = ops.select(backend, where, dtype or usual)
+    location = _location(config.model)
+    # The description comes first, so that an unsupported model is refused before its weights are downloaded.
+    description = describe(config.model)
+    architecture = _architecture(description)
+    if where.type == "cuda":
+        ops.verify(kernels, where, dtype or usual, architecture.head_dim)
+    if config.model.startswith(synthetic.PREFIX):
+        folder, weights = tiny.folder(), synthetic.weights(description.to_dict(), where, dtype or usual)
+    else:
+        folder = checkpoint.find(location, weights=True)
+        weights = checkpoint.read_weights(folder, description.to_dict(), where, dtype or usual)
+    tokenizer = _tokenizer(folder, description.vocab_size)
+    generation = folder / "generation_config.json"
+    ends = [tokenizer.eos_token_id, description.eos_token_id]
+    ends.append(checkpoint.read_json(generation).get("eos_token_id") if generation.exists() else None)
+    stops = {token for end in ends for token in (end if isinstance(end, list) else [end]) if token is not None}
+    model = Model(config, architecture, weights, kernels, checkpoint.fingerprint(weights))
+    return Base(model, tokenizer, frozenset(stops), location, description)
+
+
+def load_tokenizer(name: str) -> Any:
+    """Without the weights."""
+    folder = tiny.folder() if name.startswith(synthetic.PREFIX) else checkpoint.find(_location(name), weights=False)
+    return _tokenizer(folder, describe(name).vocab_size)
+
+
+def without_values(config: Config, kernels: Ops, dtype: torch.dtype) -> Model:
+    """The model on the meta device, where it has shapes and takes no memory."""
+    description = describe(config.model)
+    sizes = checkpoint.shapes(description.to_dict())
+    weights = {name: torch.empty(size, dtype=dtype, device="meta") for name, size in sizes.items()}
+    return Model(config, _architecture(description), {HEAD: weights[EMBEDDING]} | weights, kernels, "")
+
+
+def _location(name: str) -> str:
+    return str(tiny.folder()) if name == TINY else name
+
+
+def describe(name: str) -> Any:
+    """The model's config, which needs none of its weights."""
+    from transformers import LlamaConfig
+
+    if name.startswith(synthetic.PREFIX):
+        raw = synthetic.config(name)
+    else:
+        raw = checkpoint.read_json(checkpoint.find(_location(name), weights=False) / "config.json")
+    if raw.get("model_type") != "llama":
+        raise InputError(f"{name} has the unsupported architecture {raw.get('model_type')!r}. Use a Llama model.")
+    if raw.get("quantization_config"):
+        raise InputError(f"{name} is quantised, which is not supported. Use its 16-bit or 32-bit weights.")
+    if raw.get("hidden_act", "silu") not in ("silu", "swish"):
+        raise InputError(f"{name} uses the unsupported activation {raw['hidden_act']!r}. Llama's is 'silu'.")
+    try:
+        return LlamaConfig.from_dict(raw)
+    except Exception as error:  # The validators of transformers share no base class.
+        raise InputError(f"The config.json of {name} is not valid: {' '.join(str(error).split())}") from error
+
+
+def _architecture(description: Any) -> Architecture:
+    kind, dim = description.rope_parameters["rope_type"], description.head_dim
+    # Dynamic scaling starts past the trained length, which a window never reaches.
+    if kind in ("default", "dynamic"):
+        frequencies, gain = 1 / description.rope_parameters["rope_theta"] ** (torch.arange(0, dim, 2) / dim), 1.0
+    elif kind in ("llama3", "linear", "yarn"):
+        from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
+
+        frequencies, gain = ROPE_INIT_FUNCTIONS[kind](description)
+    else:
+        raise InputError(f"The rotary scaling {kind!r} is not supported. These are: llama3, linear, yarn and dynamic.")
+    return Architecture(
+        layers=description.num_hidden_layers,
+        heads=description.num_attention_heads,
+        kv_heads=description.num_key_value_heads,
+        head_dim=dim,
+        norm_eps=description.rms_norm_eps,
+        frequencies=tuple(frequencies.tolist()),
+        rotary_gain=gain,
+    )
+
+
+def _tokenizer(folder: Path, vocabulary: int) -> Any:
+    from transformers import AutoTokenizer
+
+    if not checkpoint.has_tokenizer(folder):
+        raise InputError(f"{folder} has no tokeniser. Save one there with `tokenizer.save_pretrained`.")
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # The tokenizers library raises plain Exception.
+        raise InputError(f"Cannot load the tokeniser in {folder}: {' '.join(str(error).split())}") from error
+    if tokenizer.vocab_size > vocabulary:
+        raise InputError(
+            f"The tokeniser in {folder} has {tokenizer.vocab_size} tokens, but the model has {vocabulary}."
+        )
+    return tokenizer

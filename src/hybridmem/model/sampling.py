@@ -1,0 +1,68 @@
+"""Choosing next tokens."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hybridmem.errors import InputError
+from hybridmem.model.decode import Decoder
+from hybridmem.model.llama import Model
+from hybridmem.model.read import pad, read
+from hybridmem.model.state import State, select
+
+# Sorting a whole vocabulary for each row costs more than the model does, and its tail is mostly noise.
+_CANDIDATES = 256
+_WORTH_DROPPING = 0.6
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 0.0
+    top_p: float = 1.0
+    max_tokens: int = 256
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.temperature < math.inf and 0 < self.top_p <= 1 and self.max_tokens > 0):
+            raise InputError(
+                "Sampling needs a temperature of 0 or more, a top-p above 0 and up to 1, and 1 token or more."
+            )
+
+
+def choose(logits: Tensor, sampling: Sampling, generator: torch.Generator) -> list[int]:
+    if sampling.temperature < 1e-6:
+        return logits.argmax(-1).tolist()
+    best, ids = (part.cpu() for part in logits.topk(min(_CANDIDATES, logits.shape[-1])))
+    chances = (best / sampling.temperature).softmax(-1)
+    chances = chances.masked_fill(chances.cumsum(-1) - chances >= sampling.top_p, 0.0)
+    return ids.gather(1, torch.multinomial(chances, 1, generator=generator))[:, 0].tolist()
+
+
+def complete(
+    model: Model,
+    state: State,
+    prompts: Sequence[Sequence[int]],
+    sampling: Sampling,
+    stops: Collection[int],
+    generator: torch.Generator,
+) -> list[list[int]]:
+    """Continue each row with its prompt, then up to and including a stop token."""
+    _, state = read(model, state, *pad(prompts))
+    completions: list[list[int]] = [[] for _ in prompts]
+    rows, decoder = list(range(len(prompts))), Decoder(model, state, sampling.max_tokens)
+    live = set(rows)
+    for length in range(1, sampling.max_tokens + 1):
+        for row, token in zip(rows, choose(decoder.logits, sampling, generator), strict=True):
+            if row in live:
+                completions[row].append(token)
+        live = {row for row in live if completions[row][-1] not in stops}
+        if not live or length == sampling.max_tokens:
+            break
+        # Dropping rows copies the caches, so finished rows ride along until there are enough of them.
+        if len(live) <= _WORTH_DROPPING * len(rows):
+            state = select(decoder.state(), [slot for slot, row in enumerate(rows) if row in live])
+            rows, decoder = sorted(live), Decoder(model, state, sampling.max_tokens - length)
+        decoder.step([completions[row][-1] for row in rows])
+    return completions

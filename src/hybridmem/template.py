@@ -1,0 +1,114 @@
+"""Turns to token ids, through the model's own chat template. What people wrote always stays text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+from jinja2 import TemplateError
+
+from hybridmem.errors import InputError
+from hybridmem.records import Turn
+
+# Some templates print today's date, and an episode must read the same whenever it is replayed.
+_DATE = date(2024, 7, 26)
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+_PLAIN_TEMPLATE = (
+    "{{ bos_token or '' }}{% for turn in messages %}{{ turn.role | capitalize }}:\n{{ turn.content }}"
+    "{{ eos_token if turn.role == 'assistant' and eos_token else '' }}\n\n{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:\n{% endif %}"
+)
+_PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
+
+Place = tuple[int, int]
+"""The turn that a token belongs to, and the offset in that turn's content at which the token ends."""
+TEMPLATE: Place = (-1, 0)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: list[int]
+    places: list[Place]
+
+
+class Template:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        source = tokenizer.get_chat_template() if tokenizer.chat_template else _PLAIN_TEMPLATE
+        self._source = _TODAY.sub(lambda call: repr(_DATE.strftime(call[2])), source)
+        self._control = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._tokenizer.decode(list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+    @cached_property
+    def first_token(self) -> int:
+        """What a conversation begins with."""
+        return self.conversation([Turn("user", "-")]).ids[0]
+
+    @cached_property
+    def line_ends(self) -> set[int]:
+        """Control tokens, and every token that holds a line break."""
+        pieces = self._tokenizer.batch_decode([[token] for token in range(len(self._tokenizer))])
+        return self._control | {token for token, piece in enumerate(pieces) if "\n" in piece}
+
+    def fragment(self, text: str) -> list[int]:
+        """Plain text that continues a sequence."""
+        return self._encode(text, add_special_tokens=False, split_special_tokens=True)[0]
+
+    def document(self, text: str) -> Tokens:
+        """Plain text, after a BOS token if the model uses one."""
+        ids, offsets = self._encode(text, add_special_tokens=True, split_special_tokens=True)
+        return Tokens(ids, [(0, end) if end else TEMPLATE for _, end in offsets])
+
+    def conversation(self, turns: Sequence[Turn], prompt: bool = False, after: int | None = None) -> Tokens:
+        """With `prompt`, end with the opening of a reply. With `after`, give only what follows that turn's content."""
+        text, spans = self._render(turns, prompt)
+        skip = next((end for turn, _, end, _ in spans if turn == after), 0)
+        tokens = Tokens([], [])
+        span = 0
+        for token, (start, end) in zip(*self._encode(text[skip:], add_special_tokens=False), strict=True):
+            start, end = start + skip, end + skip
+            while span < len(spans) and spans[span][2] <= start:
+                span += 1
+            ids, place = [token], TEMPLATE
+            if span < len(spans) and spans[span][1] < end:
+                turn, first, last, indent = spans[span]
+                place = (turn, min(end, last) - first + indent)
+                if token in self._control:
+                    ids, _ = self._encode(text[start:end], add_special_tokens=False, split_special_tokens=True)
+            tokens.ids.extend(ids)
+            tokens.places.extend([place] * len(ids))
+        return tokens
+
+    def _encode(self, text: str, **options: bool) -> tuple[list[int], list[tuple[int, int]]]:
+        encoded = self._tokenizer(text, return_offsets_mapping=True, verbose=False, **options)
+        return encoded["input_ids"], encoded["offset_mapping"]
+
+    def _render(self, turns: Sequence[Turn], prompt: bool) -> tuple[str, list[tuple[int, int, int, int]]]:
+        """The text, and for each content in it: its turn, start, end, and the leading space that it was cut from."""
+        cores = [turn.content.strip() for turn in turns]
+        # The template sees only placeholders and the space around them, which it may trim.
+        messages = [
+            {"role": turn.role, "content": turn.content.replace(core, f"\ue000{index}\ue001", 1)}
+            for index, (turn, core) in enumerate(zip(turns, cores, strict=True))
+        ]
+        try:
+            frame = self._tokenizer.apply_chat_template(
+                messages,
+                chat_template=self._source,
+                tokenize=False,
+                add_generation_prompt=prompt,
+            )
+        except TemplateError as error:
+            raise InputError(f"The model's chat template refuses this conversation: {error}") from error
+        pieces, spans, length = _PLACEHOLDER.split(frame), [], 0
+        for slot in range(1, len(pieces), 2):
+            turn = int(pieces[slot])
+            pieces[slot] = cores[turn]
+            start = length + len(pieces[slot - 1])
+            length = start + len(cores[turn])
+            spans.append((turn, start, length, turns[turn].content.index(cores[turn])))
+        return "".join(pieces), spans
