@@ -1,0 +1,1 @@
+"""Consolidation: gate, promote, rehearse and audit. Nothing here touches a memory's files."""

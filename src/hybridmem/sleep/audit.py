@@ -1,0 +1,86 @@
+"""Measures what a sleep did, and refuses one that did harm."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+
+from hybridmem import texts, weights
+from hybridmem.config import SleepConfig
+from hybridmem.errors import HybridmemError
+from hybridmem.model import llama
+from hybridmem.model.llama import Model
+from hybridmem.records import Audit
+from hybridmem.sleep import packing
+from hybridmem.sleep.examples import Example
+from hybridmem.template import Template
+from hybridmem.weights import Adapter
+
+_ROWS = 16
+
+
+class Probe:
+    """A fixed set of examples, measured under one adapter after another. The prefix runs only once."""
+
+    @torch.no_grad()
+    def __init__(self, model: Model, examples: Sequence[Example]) -> None:
+        self._model, self._batches = model, []
+        self._measured: dict[str, tuple[float, float]] = {}
+        for first in range(0, len(examples), _ROWS):
+            batch = examples[first : first + _ROWS]
+            packed = packing.pack([example.sequence for example in batch], model.device)
+            self._batches.append((batch, packed, packing.run_prefix(model, packed)))
+
+    def loss(self, adapter: Adapter) -> float:
+        return self._measure(adapter)[0]
+
+    def recall(self, adapter: Adapter) -> float | None:
+        """The share of examples that greedy decoding would give word for word."""
+        return self._measure(adapter)[1] if self._batches else None
+
+    @torch.no_grad()
+    def _measure(self, adapter: Adapter) -> tuple[float, float]:
+        digest = weights.digest(adapter.tensors())
+        if digest not in self._measured:
+            model, losses, exact = self._model.with_lora(adapter.lora()), [], []
+            for batch, packed, x in self._batches:
+                hidden, targets = packing.at_targets(model, x, packed, batch)
+                logits = F.linear(hidden, model.weights[llama.HEAD]).float()
+                losses.append(F.cross_entropy(logits, targets, reduction="none"))
+                counts = [sum(target >= 0 for target in example.targets) for example in batch]
+                exact += [bool(right.all()) for right in (logits.argmax(-1) == targets).split(counts)]
+            self._measured[digest] = float(torch.cat(losses).mean()), sum(exact) / len(exact)
+        return self._measured[digest]
+
+
+def general_probe(model: Model, template: Template) -> Probe:
+    passages = [template.document(text).ids for text in texts.load("generic")["audit"]]
+    return Probe(model, [Example((), tuple(ids[:-1]), tuple(ids[1:])) for ids in passages])
+
+
+def measure(before: Adapter, after: Adapter, general: Probe, new: Probe, old: Probe) -> Audit:
+    return Audit(
+        new_recall=new.recall(after),
+        old_recall_before=old.recall(before),
+        old_recall=old.recall(after),
+        general_loss_base=general.loss(Adapter()),
+        general_loss_before=general.loss(before),
+        general_loss=general.loss(after),
+    )
+
+
+def enforce(result: Audit, config: SleepConfig) -> None:
+    """Weak new recall is reported and not refused, since it leaves the model no worse than it was."""
+    rise = result.general_loss - result.general_loss_base
+    lost = (result.old_recall_before or 0.0) - (result.old_recall or 0.0)
+    # Written so that NaN fails too.
+    if not rise <= config.max_harm:
+        fault = f"loss on general text is {rise:.3f} nats above the base's (sleep.max_harm is {config.max_harm})"
+    elif lost > config.max_forgetting:
+        fault = f"recall of older facts fell by {lost:.0%} (sleep.max_forgetting is {config.max_forgetting})"
+    else:
+        return
+    raise HybridmemError(
+        f"The audit refused this sleep: {fault}. The head is unchanged and the episodes are still pending. "
+        "Try a lower sleep.learning_rate, or more sleep.anchors or sleep.replay."
+    )

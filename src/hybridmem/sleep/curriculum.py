@@ -1,0 +1,117 @@
+"""Chooses what a sleep rehearses: new facts, older ones, refusals, and anchors that hold everything else still."""
+
+import random
+from collections.abc import Collection, Sequence
+from typing import TypeVar
+
+import torch
+
+from hybridmem import texts
+from hybridmem.model.calibration import cached, generic_samples
+from hybridmem.model.loading import Base
+from hybridmem.model.sampling import Sampling, complete
+from hybridmem.model.state import start
+from hybridmem.progress import Progress
+from hybridmem.records import Fact, Turn
+from hybridmem.sleep import words
+from hybridmem.sleep.examples import Example, Examples
+from hybridmem.sleep.prompts import Prompts
+from hybridmem.template import Template
+
+CUE = "You told me: "
+REFUSAL = "I don't know."
+
+_REPLY_TOKENS = 12
+_PASSAGE_TOKENS = 42
+_MOST_PASSAGES = 400
+_PROBES = 32
+# Refusals for each taught example. Fewer invite false memories, and more refuse taught facts.
+_REFUSALS = 0.3
+
+Item = TypeVar("Item")
+
+
+class Curriculum:
+    def __init__(
+        self, base: Base, template: Template, old: Sequence[Fact], new: Sequence[Fact], rng: random.Random
+    ) -> None:
+        self._base, self._template, self._rng = base, template, rng
+        self._config = base.model.config.sleep
+        self._facts = [*old, *new]
+        self._old, self._new = range(len(old)), range(len(old), len(self._facts))
+        self._prompts, self._examples = Prompts(self._facts, rng), Examples(template, rng)
+
+    def examples(self, retold: Collection[str], progress: Progress) -> list[Example]:
+        """`retold` holds the keys of facts that were told again."""
+        each = self._config.questions
+        counts = dict.fromkeys(self._some(self._old, self._config.replay), max(1, each // 3))
+        counts |= {index: each for index in self._old if words.key(self._facts[index].text) in retold}
+        counts |= dict.fromkeys(self._new, each)
+        taught = [example for index, count in counts.items() for example in self._fact(index, count)]
+        untaught = self._prompts.untaught(max(self._config.anchors, round(_REFUSALS * len(taught))))
+        return taught + [self._examples.exchange(question, REFUSAL) for question in untaught] + self._anchors(progress)
+
+    def backgrounds(self, passages: Sequence[str]) -> list[list[Example]]:
+        """Text to hold still, in a random order: general text, and `passages` from the documents just read.
+
+        Holding the latter keeps the familiarity that promotion has just added.
+        """
+        opening, samples = self._template.document("").ids, generic_samples(self._base)
+        general = [
+            [*opening, *ids] for ids in samples.unfold(1, _PASSAGE_TOKENS, _PASSAGE_TOKENS).flatten(0, 1).tolist()
+        ]
+        own = [self._template.document(text).ids[:_PASSAGE_TOKENS] for text in self._some(passages, _MOST_PASSAGES)]
+        return [[self._examples.passage(ids) for ids in self._some(kind, len(kind))] for kind in (general, own) if kind]
+
+    def probes(self) -> list[list[Example]]:
+        """For the audit: questions about new facts, and about older ones. Rehearsal may have drawn the same ones."""
+        return [
+            [
+                self._examples.exchange(question, CUE + self._facts[index].text)
+                for index in self._some(indices, _PROBES)
+                for question in self._rng.sample(self._prompts.taught(index, 12), max(1, 12 // len(indices)))
+            ]
+            for indices in (self._new, self._old)
+        ]
+
+    def _fact(self, index: int, count: int) -> list[Example]:
+        text = self._facts[index].text
+        # Once an answer has parted from every other, the rest is rote, and half as many repeats will do.
+        shared = max((_shared(text, other.text) for other in self._facts if other.text != text), default=0)
+        opening = len(CUE) + shared + 14
+        examples = [
+            self._examples.exchange(question, CUE + text, opening if number % 2 else None)
+            for number, question in enumerate(self._prompts.taught(index, count))
+        ]
+        return [*examples, self._examples.told(text), self._examples.held(self._prompts.request(index))]
+
+    def _anchors(self, progress: Progress) -> list[Example]:
+        count = self._config.anchors
+        examples = [self._examples.held(prompt, reply) for prompt, reply in self._some(self._replies(progress), count)]
+        examples += [
+            self._examples.held(question) for question in self._some(texts.load("generic")["trivia"], 2 * count)
+        ]
+        return examples
+
+    def _replies(self, progress: Progress) -> list[tuple[str, list[int]]]:
+        model, prompts = self._base.model, texts.load("generic")["prompts"]
+        openings = [self._template.conversation([Turn("user", prompt)], prompt=True).ids for prompt in prompts]
+
+        def answer() -> dict[str, torch.Tensor]:
+            progress("Collecting anchors (once for each model)", 0, 1)
+            state, sampling = start(model, len(openings), learning=False), Sampling(max_tokens=_REPLY_TOKENS)
+            replies = complete(model, state, openings, sampling, self._base.stops, torch.Generator())
+            return {str(row): torch.tensor(reply) for row, reply in enumerate(replies)}
+
+        replies = cached(model, "replies", [openings, _REPLY_TOKENS], answer)
+        return [(prompt, replies[str(row)].tolist()) for row, prompt in enumerate(prompts)]
+
+    def _some(self, items: Sequence[Item], count: int) -> list[Item]:
+        return self._rng.sample(items, min(count, len(items)))
+
+
+def _shared(one: str, other: str) -> int:
+    """The length of the opening that two texts have in common."""
+    return next(
+        (at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), min(len(one), len(other))
+    )

@@ -1,0 +1,164 @@
+"""Trains the recall part of the adapter. The prefix is frozen, so it runs once for each example."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle, groupby
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from hybridmem import weights
+from hybridmem.model import llama
+from hybridmem.model.cache import send
+from hybridmem.model.llama import Model
+from hybridmem.progress import Progress
+from hybridmem.sleep import packing
+from hybridmem.sleep.examples import FREE, HOLD, Example
+from hybridmem.sleep.muon import Muon
+from hybridmem.weights import Delta, LowRank
+
+STEP_TOKENS = 400
+_PREPARED_TOKENS = 1536
+_RIVALS = 4
+# One passage has to stand for all other text. Sentences from a document look more like it, and need more against them.
+_PASSAGE_WEIGHT, _DOCUMENT_WEIGHT = 3.0, 14.0
+_SPREAD = 0.3
+_COMMON_TOKENS = 1500
+
+
+@dataclass(frozen=True)
+class _Material:
+    inputs: dict[Example, Tensor]
+    """The prefix's output for each example's own tokens."""
+    contexts: dict[tuple[int, ...], Tensor]
+    held: dict[Example, Tensor]
+    """The final hidden state without the recall part, at each `HOLD`."""
+    vocabulary: Tensor
+    """The whole output head costs as much as the suffix, so it is cut to the targets and their likely rivals."""
+    head: Tensor
+
+
+def plan(
+    examples: Sequence[Example], backgrounds: Sequence[Sequence[Example]], epochs: int, seed: int
+) -> list[list[Example]]:
+    """The examples of each step.
+
+    Every step has a passage of each background. Muon's steps are all the same size, so a few steps of general text
+    cannot undo what hundreds without it have done.
+    """
+    rng = random.Random(seed)
+    steps = [step for _ in range(epochs) for step in _epoch(examples, rng)]
+    passages = [cycle(background) for background in backgrounds]
+    return [[*step, *map(next, passages)] for step in steps]
+
+
+def ramp(done: int, steps: int) -> float:
+    """The share of the learning rate at this step."""
+    return min((done + 1) / math.ceil(steps / 12), 1.0, 1.5 * (1 - done / steps))
+
+
+def rehearse(model: Model, recall: Delta, steps: Sequence[Sequence[Example]], seed: int, progress: Progress) -> Delta:
+    """`model` carries the rest of the adapter, which stays as it is."""
+    material = _prepare(model, list(dict.fromkeys(example for step in steps for example in step)), progress)
+    trained = _trainable(model, recall, torch.Generator().manual_seed(seed))
+    parameters = [part for term in trained.values() for part in term]
+    # Facts differ in faint directions of their hidden states. Muon fits those as fast as the strong ones; AdamW,
+    # in as many steps, had not yet learned to tell an untaught question from a taught one.
+    optimiser = Muon(parameters)
+    for done, step in enumerate(steps):
+        progress("Rehearsing", done, len(steps))
+        with torch.enable_grad():
+            student = model.with_lora(trained)
+            _loss(student, material, step).backward()
+        if torch.nn.utils.clip_grad_norm_(parameters, 1.0).isfinite():
+            optimiser.step(model.config.sleep.learning_rate * ramp(done, len(steps)))
+        for parameter in parameters:
+            parameter.grad = None
+    return weights.move({name: LowRank(term.a.detach(), term.b.detach()) for name, term in trained.items()}, "cpu")
+
+
+@torch.no_grad()
+def _prepare(model: Model, examples: Sequence[Example], progress: Progress) -> _Material:
+    inputs: dict[Example, Tensor] = {}
+    contexts: dict[tuple[int, ...], Tensor] = {}
+    held: dict[Example, Tensor] = {}
+    tokens = {target for example in examples for target in example.targets if target >= 0}
+    tokens.update(model.rarity.argsort(stable=True)[:_COMMON_TOKENS].tolist())
+    # Taught answers repeat, and so do their rivals, so only some of them go through the suffix.
+    asked = {example for number, example in enumerate(examples) if HOLD in example.targets or number % 8 == 0}
+    for ask in (True, False):
+        ordered = sorted((example for example in examples if (example in asked) == ask), key=lambda e: e.sequence)
+        for batch in _fill(ordered, _PREPARED_TOKENS):
+            progress("Preparing rehearsal", len(inputs), len(examples))
+            packed = packing.pack([example.sequence for example in batch], model.device)
+            x = packing.run_prefix(model, packed)
+            for example, row in zip(batch, packed.rows, strict=True):
+                contexts.setdefault(example.context, x[0, row[: len(example.context)]])
+                inputs[example] = x[0, row[len(example.context) : len(example.sequence)]]
+            if ask:
+                hidden, targets = packing.at_targets(model, x, packed, batch)
+                counts = [example.targets.count(HOLD) for example in batch]
+                held.update(zip(batch, hidden[targets == HOLD].split(counts), strict=True))
+                tokens.update(F.linear(hidden, model.weights[llama.HEAD]).topk(_RIVALS).indices.flatten().tolist())
+    vocabulary = torch.tensor(sorted(tokens), device=model.device)
+    return _Material(inputs, contexts, held, vocabulary, model.weights[llama.HEAD][vocabulary])
+
+
+def _trainable(model: Model, recall: Delta, generator: torch.Generator) -> Delta:
+    """The recall part so far, at the configured rank. New directions start with no effect."""
+    rank, terms = model.config.sleep.rank, {}
+    for name in model.suffix_matrices():
+        rows, columns = model.weights[f"{name}.weight"].shape
+        term = recall.get(name, LowRank(torch.zeros(0, columns), torch.zeros(rows, 0)))
+        if term.rank > rank:
+            term, _ = weights.truncate(term, rank)
+        fresh = torch.randn(rank - term.rank, columns, generator=generator) / math.sqrt(3 * columns)
+        grown = torch.cat([term.a, fresh]), F.pad(term.b, (0, len(fresh))).clone()
+        terms[name] = LowRank(*(part.to(model.device).requires_grad_() for part in grown))
+    return terms
+
+
+def _epoch(examples: Sequence[Example], rng: random.Random) -> list[list[Example]]:
+    """Steps that each share a context.
+
+    They are not sorted by length, which would give steps of only facts or only refusals, each undoing the last.
+    """
+    shuffled = sorted(rng.sample(examples, len(examples)), key=lambda example: example.context)
+    groups = groupby(shuffled, key=lambda example: example.context)
+    steps = [step for _, rows in groups for step in _fill(list(rows), STEP_TOKENS)]
+    return rng.sample(steps, len(steps))
+
+
+def _fill(rows: list[Example], tokens: int) -> list[list[Example]]:
+    """Even batches of at most about `tokens`, in order."""
+    count = min(len(rows), math.ceil(sum(len(row.ids) for row in rows) / tokens))
+    return [rows[index * len(rows) // count : (index + 1) * len(rows) // count] for index in range(count)]
+
+
+def _loss(model: Model, material: _Material, step: Sequence[Example]) -> Tensor:
+    packed = packing.pack([example.sequence for example in step], model.device)
+    rows = [torch.cat([material.contexts[example.context], material.inputs[example]]) for example in step]
+    x = pad_sequence(rows, batch_first=True).flatten(0, 1)[packed.owners][None]
+    hidden, targets = packing.at_targets(model, x, packed, step)
+    found = F.linear(hidden, material.head).float().log_softmax(-1)
+    loss = F.nll_loss(
+        found[targets >= 0], torch.searchsorted(material.vocabulary, targets[targets >= 0]), reduction="sum"
+    )
+    holding = [example for example in step if HOLD in example.targets]
+    wanted = F.linear(torch.cat([material.held[example] for example in holding]), material.head).float().log_softmax(-1)
+    return (loss + drift(found[targets == HOLD], wanted, step)) / STEP_TOKENS
+
+
+def drift(found: Tensor, wanted: Tensor, step: Sequence[Example]) -> Tensor:
+    """What it costs that the log-probabilities at a step's `HOLD`s have moved."""
+    passages = [FREE not in example.targets for example in step]
+    weight = _DOCUMENT_WEIGHT if sum(passages) > 1 else _PASSAGE_WEIGHT
+    holds = [passage for passage, example in zip(passages, step, strict=True) for at in example.targets if at == HOLD]
+    divergence = F.kl_div(found, wanted, log_target=True, reduction="none").sum(-1)
+    # The divergence sees only the tokens that are likely here. Other texts make others likely, so all are held.
+    spread = (found - wanted).var(-1)
+    return torch.where(send(holds, found.device), weight * (divergence + _SPREAD * spread), divergence).sum()

@@ -1,0 +1,1 @@
+"""A memory on disk. `docs/memory-format.md` describes the files."""
