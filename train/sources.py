@@ -1,0 +1,119 @@
+"""Documents from text, JSON, Parquet or a hub data set, one at a time."""
+
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from hybridmem.errors import InputError
+from hybridmem.readers import json_values
+from hybridmem.readers.decoding import MAX_BYTES, read_text
+from hybridmem.records import clean_text
+
+HUB = "hf:"
+
+
+@dataclass(frozen=True)
+class Reading:
+    field: str = "text"
+    unwrap: bool = False
+    split: str = "train"
+    subset: str | None = None
+
+
+def unwrap(text: str) -> str:
+    """Join hard-wrapped lines. A model would otherwise spend much of its loss on where they break."""
+    return re.sub(r"(?<!\n)\n(?!\n)", " ", text)
+
+
+def documents(sources: Iterable[str], reading: Reading) -> Iterator[str]:
+    for source in sources:
+        if source.startswith(HUB):
+            texts = _hub(source.removeprefix(HUB), reading)
+        else:
+            texts = (text for path in _files(Path(source)) for text in _file(path, reading.field))
+        for text in texts:
+            if text := clean_text(text).strip():
+                yield unwrap(text) if reading.unwrap else text
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    shown = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
+    return sorted(file for file in shown if file.is_file())
+
+
+def _file(path: Path, field: str) -> Iterator[str]:
+    try:
+        with path.open("rb") as file:
+            opening = file.read(4)
+        if opening == b"PAR1":
+            yield from _parquet(path, field)
+        elif (packed := opening.startswith(b"\x1f\x8b")) or path.stat().st_size > MAX_BYTES:
+            yield from _lines(path, field, packed)
+        elif (text := read_text(path)).strip() and json_values.is_meant_as_json(text, path):
+            for line, value in json_values.parse(text, str(path)):
+                for record in value if isinstance(value, list) else [value]:
+                    yield _text(record, field, f"{path}, line {line}")
+        else:
+            yield text
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def _lines(path: Path, field: str, packed: bool) -> Iterator[str]:
+    """A large or compressed file has to be JSON Lines in UTF-8, so that it can be streamed."""
+    with gzip.open(path) if packed else path.open("rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_BYTES), b""), 1):
+            try:
+                record = json.loads(line) if line.strip() else {field: ""}
+            except (ValueError, RecursionError) as error:
+                raise InputError(
+                    f"{path}, line {number}: broken JSON. A file that is compressed, or over {MAX_BYTES >> 20} MiB, "
+                    "must be JSON Lines."
+                ) from error
+            yield _text(record, field, f"{path}, line {number}")
+
+
+def _text(record: Any, field: str, place: str) -> str:
+    if isinstance(record, Mapping) and field in record and isinstance(record[field], str | None):
+        return record[field] or ""
+    found = f" It has {', '.join(map(str, list(record)[:12]))}." if isinstance(record, Mapping) else ""
+    raise InputError(f"{place}: there is no text in a field named {field!r}.{found} Choose one with --field.")
+
+
+def _require(module: str, purpose: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(f"Reading {purpose} needs {module}. Install hybridmem's `data` extra.")
+
+
+def _parquet(path: Path, field: str) -> Iterator[str]:
+    _require("pyarrow", "Parquet")
+    from pyarrow import ArrowException, parquet
+
+    try:
+        file = parquet.ParquetFile(path)
+        _text(dict.fromkeys(file.schema_arrow.names), field, str(path))
+        for batch in file.iter_batches(batch_size=64, columns=[field]):
+            yield from (_text(record, field, str(path)) for record in batch.to_pylist())
+    except ArrowException as error:
+        raise InputError(f"{path} is not a whole Parquet file ({error}).") from error
+
+
+def _hub(name: str, reading: Reading) -> Iterator[str]:
+    _require("datasets", "a hub data set")
+    import datasets
+
+    try:
+        for record in datasets.load_dataset(name, reading.subset, split=reading.split, streaming=True):
+            yield _text(record, reading.field, HUB + name)
+    except InputError:
+        raise
+    except Exception as error:  # The errors of datasets and of the hub share no base class.
+        raise InputError(f"Cannot read {HUB}{name}: {' '.join(str(error).split())[:300]}") from error
