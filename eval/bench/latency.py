@@ -1,0 +1,142 @@
+"""The hybrid against the window alone and full attention, at each length."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+
+from hybridmem import init_files, machine
+from hybridmem.config import Config, from_preset, presets
+from hybridmem.errors import InputError
+from hybridmem.eval.bench import engines, flops, trial
+from hybridmem.eval.bench.trial import DoesNotFitError, Trial
+from hybridmem.kernels import ops
+from hybridmem.model import loading, synthetic
+from hybridmem.progress import Progress
+
+SYSTEMS = ("hybrid", "window", "full")
+_PREFILL = ("prefill_tokens_per_s", "time_to_first_token_s")
+_DECODE = ("decode_ms_per_token", "decode_p99_ms", "decode_max_ms")
+_BLANK = dict.fromkeys((*_PREFILL, *_DECODE, "peak_memory_bytes")) | {"measured": False}
+
+Row = dict[str, Any]
+
+
+def with_random_weights(config: Config) -> Config:
+    """A preset's model gives way to its shape. Any other model stays."""
+    known = (name for name in presets() if name in synthetic.SHAPES and from_preset(name).model == config.model)
+    return next((replace(config, model=synthetic.PREFIX + name, init=init_files.NONE) for name in known), config)
+
+
+def measure(
+    config: Config,
+    device_name: str,
+    backend: str,
+    lengths: Sequence[int],
+    systems: Sequence[str],
+    repeats: int,
+    max_seconds: float,
+    progress: Progress,
+) -> dict[str, Any]:
+    if unknown := [system for system in systems if system not in SYSTEMS]:
+        raise InputError(f"There is no system {unknown[0]!r}. Choose from {', '.join(SYSTEMS)}.")
+    device, dtype = loading.choose_device(device_name)
+    backend, shape = ops.select(backend, device, dtype).name, loading.describe(config.model)
+    rows: list[Row] = []
+    # Lengths come first, so that the systems being compared run close together in time.
+    cases = [(length, system) for length in sorted(set(lengths)) for system in dict.fromkeys(systems)]
+    for length, system in cases:
+        progress(f"Timing {system} at {length:,} tokens", len(rows), len(cases))
+        row: Row = {"system": system, "length": length} | _BLANK
+        row["flops_per_token"] = flops.per_token(system, length, shape, config)
+        projection = _project([other for other in rows if other["system"] == system and other["measured"]], row)
+        needed, free = flops.least_bytes(system, length, shape, config, dtype.itemsize), machine.free_bytes(device)
+        if free is not None and needed > free:
+            row |= projection | {"note": f"does not fit: weights and cache alone take {needed / 2**30:.0f} GiB"}
+        elif projection and projection["time_to_first_token_s"] > max_seconds:
+            row |= projection | {"note": f"would take over {max_seconds:g} s"}
+        else:
+            names = _full_engines(device, dtype) if system == "full" else [backend]
+            trials = [Trial(asdict(config), str(device), system, name, length, repeats, max_seconds) for name in names]
+            row |= _best(trials) or projection | {"note": "does not fit: it ran out of memory"}
+        rows.append(row)
+    _compare(rows)
+    return machine.describe(device, dtype) | {
+        "model": config.model,
+        "window": config.window,
+        "chunk": config.chunk,
+        "rows": rows,
+        "break_even": {
+            "prefill": _break_even(rows, "prefill_speedup"),
+            "decode": _break_even(rows, "decode_speedup"),
+            "prefill_by_flops": flops.break_even(shape, config),
+        },
+    }
+
+
+def _full_engines(device: torch.device, dtype: torch.dtype) -> list[str]:
+    """On a GPU, Python limits stock decoding, so full attention also gets our kernels and CUDA graphs."""
+    names = [engines.STOCK]
+    for name in ("triton", "flash") if device.type == "cuda" else ():
+        try:
+            names.append(ops.select(name, device, dtype).name)
+        except InputError:
+            continue
+    return names
+
+
+def _best(trials: Sequence[Trial]) -> Row:
+    """The best of each figure, with the engine that reached it."""
+    results = {}
+    for one in trials:
+        try:
+            results[one.engine] = trial.run(one)
+        except DoesNotFitError:
+            continue
+    if not results:
+        return {}
+    prefill = max(results, key=lambda name: results[name]["prefill_tokens_per_s"])
+    decode = min(results, key=lambda name: results[name]["decode_ms_per_token"])
+    row = results[prefill] | {key: results[decode][key] for key in _DECODE}
+    row["peak_memory_bytes"] = min(result["peak_memory_bytes"] or 0 for result in results.values()) or None
+    return row | {"measured": True, "prefill_engine": prefill, "decode_engine": decode}
+
+
+def _project(shorter: Sequence[Row], row: Row) -> Row:
+    """Prefill at the FLOP rate of the longest measurement. Full attention's decoding grows in a line."""
+    if not shorter:
+        return {}
+    speed = shorter[-1]["prefill_tokens_per_s"] * shorter[-1]["flops_per_token"] / row["flops_per_token"]
+    decode = shorter[-1]["decode_ms_per_token"]
+    if row["system"] == "full":
+        points = [(other["length"], other["decode_ms_per_token"]) for other in shorter[-2:]]
+        line = np.polyfit([x for x, _ in points], [y for _, y in points], 1) if len(points) == 2 else None
+        decode = None if line is None else max(decode, float(np.polyval(line, row["length"])))
+    times = {"time_to_first_token_s": row["length"] / speed, "decode_ms_per_token": decode}
+    return {"prefill_tokens_per_s": speed, "projected": True} | times
+
+
+def _compare(rows: Sequence[Row]) -> None:
+    """Add speed-ups over full attention, where both sides were measured."""
+    full = {row["length"]: row for row in rows if row["system"] == "full" and row["measured"]}
+    for row in rows:
+        if row["measured"]:
+            row["prefill_flops_per_s"] = row["flops_per_token"] * row["prefill_tokens_per_s"]
+        if row["measured"] and row["system"] != "full" and (other := full.get(row["length"])):
+            row["prefill_speedup"] = row["prefill_tokens_per_s"] / other["prefill_tokens_per_s"]
+            row["decode_speedup"] = other["decode_ms_per_token"] / row["decode_ms_per_token"]
+            row["flop_limit"] = other["flops_per_token"] / row["flops_per_token"]
+            row["share_of_flop_limit"] = row["prefill_speedup"] / row["flop_limit"]
+
+
+def _break_even(rows: Sequence[Row], speedup: str) -> int | None:
+    """Interpolated between the lengths on either side. None if the hybrid was ahead at all of them, or at none."""
+    points = [(row["length"], row[speedup]) for row in rows if row["system"] == "hybrid" and speedup in row]
+    crossings = [(one, other) for one, other in pairwise(points) if one[1] < 1 <= other[1]]
+    if not crossings:
+        return None
+    (short, behind), (long, ahead) = crossings[-1]
+    return round(short + (long - short) * (1 - behind) / (ahead - behind))

@@ -1,0 +1,37 @@
+"""Sets of invented facts, and ordinary conversations in which they are told."""
+
+import json
+import random
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+_DATA = resources.files("hybridmem.eval") / "data"
+
+
+def load_facts(name: str) -> dict[str, Any]:
+    """A JSON file, or the name of one in `eval/data`."""
+    return json.loads((Path(name) if Path(name).is_file() else _DATA / f"{name}.json").read_bytes())
+
+
+def tell(statements: list[str], seed: int, remarks_each: int = 1) -> list[dict[str, str]]:
+    """One conversation, in which each statement shares its turn with small talk."""
+    talk = yaml.safe_load((_DATA / "small_talk.yaml").read_bytes())
+    rng = random.Random(seed)
+    remarks = rng.sample(talk["remarks"], len(talk["remarks"]))
+    turns = [rng.choice(talk["greetings"])]
+    for index, statement in enumerate(statements):
+        lead_in = rng.choice(talk["lead_ins"])
+        if lead_in and statement.split()[0] in ("My", "Our", "The", "We"):
+            statement = lead_in + statement[0].lower() + statement[1:]
+        sentences = [remarks[(index * remarks_each + extra) % len(remarks)] for extra in range(remarks_each)]
+        sentences.insert(rng.randrange(len(sentences) + 1), statement)
+        turns.append(" ".join(sentences))
+    turns.append(rng.choice(talk["farewells"]))
+    return [
+        {"role": role, "content": content}
+        for turn in turns
+        for role, content in (("user", turn), ("assistant", rng.choice(talk["replies"])))
+    ]

@@ -1,0 +1,42 @@
+"""The `hybridmem` command. Its modules import torch only inside the commands that need it."""
+
+import os
+import sys
+
+import typer
+
+from hybridmem.cli import bench, chat, demo, doctor, memory, questions, train
+from hybridmem.errors import HybridmemError, InputError
+
+app = typer.Typer(
+    help="A Llama that learns from experience: it trains as it reads, and consolidates when it sleeps.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for _command in (
+    demo.demo,
+    doctor.doctor,
+    memory.learn,
+    chat.chat,
+    memory.sleep,
+    questions.ask,
+    questions.score,
+    memory.log,
+    memory.export,
+    train.prepare,
+    train.train,
+):
+    app.command()(_command)
+app.add_typer(bench.app, name="bench")
+
+
+def main() -> None:
+    # Huge pages spare the page faults of each chunk's logits. PyTorch reads this once, and only on Linux.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    try:
+        # The `deepspeed` launcher puts this before the command. It also sets LOCAL_RANK, which is what we read.
+        app([word for word in sys.argv[1:] if not word.startswith("--local_rank=")], prog_name="hybridmem")
+    except HybridmemError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,138 @@
+"""Commands that measure speed."""
+
+import json
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hybridmem.cli.options import Options, with_options
+from hybridmem.cli.output import note, plain, print_json, print_table, show_progress
+from hybridmem.errors import HybridmemError, InputError
+from hybridmem.files import write_atomically
+
+_LONGEST = 1 << 26
+_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
+
+app = typer.Typer(help="Measure speed and memory.", no_args_is_help=True)
+
+
+@app.command()
+@with_options
+def latency(
+    options: Options,
+    lengths: Annotated[str, typer.Option(metavar="N,N", help="Prompt lengths. 32K means 32,768.")] = "2K,8K",
+    systems: Annotated[str, typer.Option(metavar="NAMES", help="Which to time.")] = "hybrid,window,full",
+    repeats: Annotated[int, typer.Option(min=1, help="Runs behind each median, as far as time allows.")] = 3,
+    max_seconds: Annotated[float, typer.Option(min=0, help="For each row. A longer one is projected.")] = 900,
+    pretrained: Annotated[bool, typer.Option(help="Load a preset's real weights, which time the same.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write latency.json and latency.png here.")] = None,
+) -> None:
+    """Time the hybrid, with its updates, against the window alone and full attention."""
+    parsed, config = [_length(text) for text in lengths.split(",")], options.resolve(options.memory)
+    if out and not find_spec("matplotlib"):
+        raise InputError("--out needs matplotlib. Install it, or hybridmem's `plot` extra.")
+    if out and out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file, and --out takes a folder.")
+    from hybridmem.eval.bench import latency as bench
+    from hybridmem.eval.bench import plot
+
+    config = config if pretrained else bench.with_random_weights(config)
+    names = [name.strip() for name in systems.split(",")]
+    with show_progress() as progress:
+        report = bench.measure(config, options.device, options.backend, parsed, names, repeats, max_seconds, progress)
+    (print_json if options.json else _print_latency)(report)
+    if out:
+        try:
+            write_atomically(out / "latency.json", json.dumps(report, indent=2).encode())
+            write_atomically(out / "latency.png", plot.latency(report))
+        except OSError as error:
+            raise HybridmemError(f"Cannot write to {out}: {error.strerror}.") from error
+        note(f"Wrote latency.json and latency.png in {out}.")
+
+
+def _length(text: str) -> int:
+    match = re.fullmatch(r"\s*(\d{1,9})([km]?)\s*", text.lower())
+    if not match or not 1 <= (length := int(match[1]) * _UNITS[match[2]]) <= _LONGEST:
+        raise InputError(f"{text!r} is not a length from 1 to 64M. Write them as in --lengths 4096,32K.")
+    return length
+
+
+def _print_setting(report: dict[str, Any]) -> None:
+    versions = ", ".join(f"{name} {version}" for name, version in report["versions"].items() if version)
+    print(plain(f"{report['model']} on {report['device']}, {report['dtype']}\n{versions}\n"))
+
+
+def _print_latency(report: dict[str, Any]) -> None:
+    def cell(row: dict[str, Any], key: str, form: str, scale: float = 1) -> str:
+        return "" if row.get(key) is None else ("" if row["measured"] else "~") + format(row[key] * scale, form)
+
+    columns = {
+        "Prefill tok/s": ("prefill_tokens_per_s", ",.0f", 1),
+        "First token s": ("time_to_first_token_s", ".2f", 1),
+        "Decode ms": ("decode_ms_per_token", ".1f", 1),
+        "p99 ms": ("decode_p99_ms", ".1f", 1),
+        "Peak GiB": ("peak_memory_bytes", ".2f", 2**-30),
+        "Prefill gain": ("prefill_speedup", ".2f", 1),
+        "Of FLOP limit": ("share_of_flop_limit", ".0%", 1),
+        "Decode gain": ("decode_speedup", ".2f", 1),
+    }
+    _print_setting(report)
+    rows = [(r["system"], f"{r['length']:,}", *(cell(r, *how) for how in columns.values())) for r in report["rows"]]
+    print_table(["System", "Length", *columns], rows)
+    for row in (row for row in report["rows"] if not row["measured"]):
+        marked = " Figures marked ~ are projected." if row.get("projected") else ""
+        print(f"{row['system']} at {row['length']:,} was not measured ({row['note']}).{marked}")
+    even = report["break_even"]
+    found = {key: f"about {even[key]:,}" if even[key] else "not between these lengths" for key in ("prefill", "decode")}
+    print(f"Gains are over full attention. Break-even: prefill {found['prefill']}; decode {found['decode']}.")
+    print(f"By computed FLOPs, prefill breaks even at {even['prefill_by_flops']:,}.")
+
+
+@app.command()
+@with_options
+def kernels(
+    options: Options,
+    compile_only: Annotated[
+        bool, typer.Option("--compile-only", help="Build every shipped configuration for sm_90. Needs no GPU.")
+    ] = False,
+) -> None:
+    """Time each kernel against its peers, at the model's shapes."""
+    config = options.resolve(options.memory)
+    from hybridmem.eval.bench import kernels as bench
+    from hybridmem.eval.bench.latency import with_random_weights
+
+    if compile_only:
+        report = bench.compile_only()
+        (print_json if options.json else _print_builds)(report)
+        if not all(row["fits"] for row in report["kernels"]):
+            raise HybridmemError("A kernel needs more shared memory than an H100 has.")
+        return
+    with show_progress() as progress:
+        report = bench.measure(with_random_weights(config), options.device, progress)
+    (print_json if options.json else _print_speeds)(report)
+
+
+def _print_builds(report: dict[str, Any]) -> None:
+    keys = {"Kernel": "name", "Shape": "shape", "Registers": "registers", "Spilled": "spill_bytes"}
+    keys |= {"Shared": "shared_bytes", "wgmma": "wgmma", "TMA": "tma"}
+    rows = [
+        (*(row[key] for key in keys.values()), " ".join(f"{name}={value}" for name, value in row["settings"].items()))
+        for row in report["kernels"]
+    ]
+    print_table([*keys, "Settings"], rows)
+
+
+def _print_speeds(report: dict[str, Any]) -> None:
+    _print_setting(report)
+    rows = [
+        (
+            r["name"],
+            r["implementation"],
+            *(("", r["error"]) if "error" in r else (f"{r['microseconds']:,.1f}", f"{r['rate']:.3g} {r['unit']}")),
+        )
+        for r in report["kernels"]
+    ]
+    print_table(["Kernel", "Implementation", "Microseconds", "Rate"], rows)

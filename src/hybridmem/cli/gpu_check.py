@@ -1,0 +1,133 @@
+"""Everything that needs a GPU, in one run that needs no network: `make gpu-check`.
+
+Each part has a process and a time limit of its own, so one that fails or hangs costs only itself. The result file
+is written again after each.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from hybridmem.files import write_atomically
+
+_TESTS = ("tests/test_kernels.py", "tests/test_decode.py")
+
+
+def _parts(preset: str, lengths: str, out: Path) -> dict[str, tuple[int, list[str]]]:
+    """Each one's limit in seconds, and its arguments to `python -m`. The limits add up to under 8 minutes."""
+    shared = ["--preset", preset, "--json"]
+    latency = ["--lengths", lengths, "--repeats", "1", "--max-seconds", "40", "--out", str(out)]
+    return {
+        "tests": (90, ["pytest", "-q", "-p", "no:cacheprovider", "-m", "on_gpu", *_TESTS]),
+        "kernels": (70, ["hybridmem", "bench", "kernels", *shared]),
+        "latency": (150, ["hybridmem", "bench", "latency", *shared, *latency]),
+        "lifecycle": (70, ["hybridmem.cli.gpu_check", "--preset", preset, "--part", "lifecycle"]),
+        "training": (95, ["hybridmem.cli.gpu_check", "--preset", preset, "--part", "training"]),
+    }
+
+
+def run_part(limit: float, arguments: list[str]) -> dict[str, Any]:
+    began = time.perf_counter()
+    try:
+        done = subprocess.run([sys.executable, "-m", *arguments], capture_output=True, timeout=limit, check=False)
+        status, output, errors = done.returncode, done.stdout, done.stderr
+    except subprocess.TimeoutExpired as late:
+        status, output, errors = None, late.stdout or b"", (late.stderr or b"") + b"\nIt ran out of time."
+    result: dict[str, Any] = {"ok": status == 0, "seconds": round(time.perf_counter() - began), "command": arguments}
+    try:
+        result["result"] = json.loads(output)
+    except ValueError:
+        result["output"] = output.decode(errors="replace")[-8000:]
+    return result if result["ok"] else result | {"errors": errors.decode(errors="replace")[-4000:]}
+
+
+def _lifecycle(preset: str) -> dict[str, Any]:
+    """Learn, sleep and ask at the preset's shape. Its weights are random, so only time and memory mean anything."""
+    import torch
+
+    from hybridmem import machine, texts
+    from hybridmem.agent import Agent
+    from hybridmem.config import from_preset
+    from hybridmem.eval.bench import latency
+    from hybridmem.model.loading import choose_device
+
+    config, (device, dtype) = latency.with_random_weights(from_preset(preset)), choose_device("auto")
+    settings = {
+        "sleep.budget": 2,
+        "sleep.min_surprise": 0,
+        "sleep.epochs": 1,
+        "sleep.anchors": 16,
+        "sleep.max_harm": 99,
+    }
+    result = machine.describe(device, dtype) | {"model": config.model, "settings": settings}
+    with tempfile.TemporaryDirectory() as scratch:
+        document, prose = Path(scratch, "document.txt"), "\n\n".join(texts.load("generic")["audit"])
+        # A token is a byte here, so this runs well past the window.
+        document.write_text((prose * (1 + 2 * config.window // len(prose)))[: max(2 * config.window, 200)])
+        agent = Agent(Path(scratch, "memory"), preset=preset, model=config.model, settings=settings)
+        stages: dict[str, Callable[[], Any]] = {
+            "learn": lambda: agent.learn(document).episodes[0],
+            "sleep": lambda: agent.sleep().audit,
+            "ask": lambda: agent.ask("What does a lock do?", max_tokens=32),
+        }
+        for name, stage in stages.items():
+            if device.type == "cuda":
+                torch.cuda.reset_peak_memory_stats(device)
+            began, outcome = machine.clock(device), stage()
+            figures = {"seconds": machine.clock(device) - began, "peak_memory_bytes": machine.peak_bytes(device)}
+            result[name] = figures | asdict(outcome)
+            print(name, figures, file=sys.stderr)
+    return result
+
+
+def _training(preset: str) -> dict[str, Any] | None:
+    """One meta-training step of the recipe for 8 GPUs, at the preset's shape. Compare its peak with `--dry-run`."""
+    from hybridmem import texts
+    from hybridmem.config import from_preset, override, read_settings
+    from hybridmem.eval.bench import latency
+    from hybridmem.progress import silent
+    from hybridmem.train import data, loop
+
+    recipe = read_settings(Path(str(resources.files("hybridmem.configs")), "recipes", "llama-3.1-8b-8xh100.yaml"))
+    config = latency.with_random_weights(from_preset(preset))
+    config = override(config, {"train": recipe["train"], "train.validation": 0, "train.boundaries": 0})
+    length, prose = data.sequence_length(config) + 2, "\n\n".join(texts.load("generic")["audit"])
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "book.txt").write_text((prose * (1 + length // len(prose)))[:length])
+        return loop.train(loop.Job(config, [str(Path(scratch, "book.txt"))], Path(scratch, "run"), steps=1), silent)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--preset", default="llama-3.1-8b")
+    parser.add_argument("--lengths", default="32K,128K")
+    parser.add_argument("--out", type=Path, default=Path("gpu-results"), help="a folder for the results")
+    parser.add_argument("--only", help="some of the parts, separated by commas")
+    parser.add_argument("--part", choices=["lifecycle", "training"], help=argparse.SUPPRESS)
+    flags = parser.parse_args()
+    if flags.part:
+        print(json.dumps((_lifecycle if flags.part == "lifecycle" else _training)(flags.preset)))
+        return 0
+    parts, results = _parts(flags.preset, flags.lengths, flags.out), {}
+    chosen = flags.only.split(",") if flags.only else list(parts)
+    if not set(chosen) <= set(parts):
+        parser.error(f"the parts are {', '.join(parts)}")
+    for name in chosen:
+        print(f"{name}...", end=" ", flush=True)
+        results[name] = run_part(*parts[name])
+        print(f"{'ok' if results[name]['ok'] else 'FAILED'} in {results[name]['seconds']} s")
+        write_atomically(flags.out / "results.json", json.dumps(results, indent=2).encode())
+    print(f"Wrote {flags.out / 'results.json'}")
+    return 0 if all(result["ok"] for result in results.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,123 @@
+"""Commands that fill a memory, list it and export it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hybridmem.cli.options import Options, with_options
+from hybridmem.cli.output import note, plain, print_json, print_table, show_progress
+from hybridmem.readers import read_paths
+from hybridmem.records import Skipped, SleepReport
+from hybridmem.store.memory import Memory
+
+_DROPPED_SHOWN = 5
+
+
+@with_options
+def learn(
+    options: Options,
+    paths: Annotated[list[Path], typer.Argument(help="Plain text, or OpenAI-style messages in JSON or JSONL.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be read, and write nothing.")] = False,
+) -> None:
+    """Read each conversation or document as a session."""
+    if dry_run:
+        return _dry_run(options, paths)
+    with show_progress() as progress:
+        report = options.agent(options.folder, progress).learn(*paths)
+    if options.json:
+        return print_json(report)
+    if report.episodes:
+        rows = [(episode.id, episode.source, episode.tokens, episode.surprise) for episode in report.episodes]
+        print_table(["Episode", "Source", "Tokens", "Surprise"], rows)
+        note("Run `hybridmem sleep` to consolidate.")
+    return _print_skipped(report.skipped)
+
+
+def _dry_run(options: Options, paths: list[Path]) -> None:
+    options.check()
+    episodes, skipped = read_paths(paths)
+    if options.json:
+        shown = [{"id": episode.id, "source": episode.source, "turns": episode.turns} for episode in episodes]
+        return print_json({"episodes": shown, "skipped": skipped})
+    rows = [(e.id, e.source, len(e.turns), " ".join(e.turns[0].content[:60].split())) for e in episodes]
+    print_table(["Episode", "Source", "Turns", "Begins"], rows)
+    return _print_skipped(skipped)
+
+
+def _print_skipped(skipped: list[Skipped]) -> None:
+    for item in skipped:
+        print(plain(f"Skipped {item.source}: {item.reason}."))
+
+
+@with_options
+def sleep(
+    options: Options,
+    gate: Annotated[str | None, typer.Option(metavar="NAME", help="What scores statements. Default: surprise.")] = None,
+    rehearse: Annotated[bool, typer.Option(help="Without it, episodes give familiarity but no recall.")] = True,
+) -> None:
+    """Consolidate pending episodes into a new version."""
+    with show_progress() as progress:
+        report = options.agent(options.folder, progress).sleep(gate=gate, rehearse=rehearse)
+    (print_json if options.json else print_sleep)(report)
+
+
+def print_sleep(report: SleepReport) -> None:
+    for decision in report.decisions:
+        print(f"Episode {decision.episode}: {decision.action} ({decision.reason})")
+        ranked = sorted(decision.statements, key=lambda statement: (statement.action == "drop", -statement.score))
+        shown = ranked[: sum(statement.action != "drop" for statement in ranked) + _DROPPED_SHOWN]
+        if shown:
+            print_table(["Action", "Score", "Statement", "Why"], [(s.action, s.score, s.text, s.reason) for s in shown])
+        if len(ranked) > len(shown):
+            print(f"{len(ranked) - len(shown)} more were dropped; --json lists them.")
+        print()
+    if audit := report.audit:
+        recalls = {"new": audit.new_recall, "older": audit.old_recall}
+        parts = [f"recall of {age} facts {share:.0%}" for age, share in recalls.items() if share is not None]
+        parts.append(f"general loss {audit.general_loss - audit.general_loss_base:+.3f} nats against the base")
+        print(f"Audit: {', '.join(parts)}.")
+    else:
+        print("Nothing is pending.")
+    if report.digest:
+        print(f"The head is version {report.version}, digest {report.digest[:16]}.")
+
+
+@with_options
+def log(options: Options) -> None:
+    """List the versions and the episodes."""
+    options.check()
+    history = Memory(options.folder).history()
+    if options.json:
+        return print_json(history)
+    if not history.episodes:
+        return print(plain(f"The memory in {options.folder} is empty."))
+    if history.versions:
+        rows = [
+            (
+                f"{v.id} (head)" if v.id == history.head else v.id,
+                v.parent or "",
+                v.digest[:16],
+                len(v.episodes),
+                v.created,
+            )
+            for v in history.versions
+        ]
+        print_table(["Version", "Parent", "Digest", "Episodes", "Created"], rows)
+        print()
+    episodes = [(e.id, e.source, e.tokens, e.surprise, e.status) for e in history.episodes]
+    return print_table(["Episode", "Source", "Tokens", "Surprise", "Status"], episodes)
+
+
+@with_options
+def export(
+    options: Options, folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
+) -> None:
+    """Write the head as a PEFT adapter."""
+    with show_progress() as progress:
+        written = options.agent(options.folder, progress).export(folder)
+    if options.json:
+        return print_json({"path": str(written)})
+    return print(
+        plain(f"Wrote {written}. Load it with peft.PeftModel.from_pretrained, and use the model's chat template.")
+    )

@@ -1,0 +1,90 @@
+"""The flags that commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hybridmem.config import DEFAULT_PRESET, Config, presets, resolve
+from hybridmem.errors import InputError
+from hybridmem.files import default_memory
+from hybridmem.progress import Progress
+from hybridmem.store.memory import Memory
+
+if TYPE_CHECKING:
+    from hybridmem.agent import Agent
+
+
+def _flag(name: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=text, metavar=metavar, rich_help_panel="Shared options")
+
+
+@dataclass(frozen=True)
+class Options:
+    memory: Annotated[
+        Path | None, _flag("--memory", "The memory's folder. Default: $HYBRIDMEM_MEMORY, else your data folder.", "DIR")
+    ] = None
+    preset: Annotated[str | None, _flag("--preset", f"{', '.join(presets())}. Default: {DEFAULT_PRESET}.", "NAME")] = (
+        None
+    )
+    config: Annotated[Path | None, _flag("--config", "A YAML or JSON file of settings.", "FILE")] = None
+    settings: Annotated[list[str] | None, _flag("--set", "One setting. May be repeated.", "KEY=VALUE")] = None
+    model: Annotated[str | None, _flag("--model", "A Llama's hub id or folder.", "ID_OR_DIR")] = None
+    init: Annotated[
+        str | None, _flag("--init", "A folder that `train` wrote, or none. Default: the preset's.", "DIR")
+    ] = None
+    device: Annotated[str, _flag("--device", "auto, cpu, cuda or cuda:N.", "NAME")] = "auto"
+    backend: Annotated[str, _flag("--backend", "auto, triton, sdpa, flash or reference.", "NAME")] = "auto"
+    json: Annotated[bool, _flag("--json", "Print one JSON document.")] = False
+
+    @property
+    def folder(self) -> Path:
+        return (self.memory or default_memory()).expanduser()
+
+    def parsed_settings(self) -> dict[str, str]:
+        for setting in self.settings or []:
+            if "=" not in setting:
+                raise InputError(f"--set takes KEY=VALUE, as in --set window=1024, not {setting!r}.")
+        pairs = (setting.split("=", 1) for setting in self.settings or [])
+        return {key.strip(): value.strip() for key, value in pairs} | ({"init": self.init} if self.init else {})
+
+    def check(self) -> None:
+        """Refuse bad settings in a command that loads no model, as the others do."""
+        self.resolve(self.folder)
+
+    def resolve(self, folder: Path | None) -> Config:
+        own = Memory(folder).identity() if folder else None
+        return resolve(own.config if own else None, self.preset, self.config, self.parsed_settings(), self.model)
+
+    def agent(self, folder: Path | None, progress: Progress) -> "Agent":
+        from hybridmem.agent import Agent
+
+        return Agent(
+            folder,
+            preset=self.preset,
+            config=self.config,
+            settings=self.parsed_settings(),
+            model=self.model,
+            device=self.device,
+            backend=self.backend,
+            progress=progress,
+        )
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `Options` in place of the command's first parameter."""
+    shared = inspect.signature(Options).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        command(Options(**{name: values.pop(name) for name in shared}), **values)
+
+    parameters = [*own, *shared.values()]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

@@ -1,0 +1,89 @@
+"""Commands that use a memory without changing it."""
+
+import io
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hybridmem.cli.options import Options, with_options
+from hybridmem.cli.output import note, plain, print_json, print_table, show_progress
+from hybridmem.errors import HybridmemError, InputError
+from hybridmem.files import write_atomically
+from hybridmem.readers.decoding import read_text
+from hybridmem.records import Score
+
+
+@with_options
+def ask(
+    options: Options,
+    question: Annotated[str | None, typer.Argument()] = None,
+    questions: Annotated[Path | None, typer.Option(metavar="FILE", help="One question on each line.")] = None,
+    recall: Annotated[str, typer.Option(metavar="FROM", help="weights, or none for the base alone.")] = "weights",
+    max_tokens: Annotated[int, typer.Option(min=1, help="The longest answer.")] = 128,
+) -> None:
+    """Answer without learning."""
+    if (question is None) == (questions is None):
+        raise InputError("Give either a question or --questions FILE.")
+    lines = read_text(questions).split("\n") if questions else [question or ""]
+    asked = [line.strip() for line in lines if line.strip()]
+    if not asked:
+        raise InputError(f"{questions} holds no question." if questions else "The question is empty.")
+    with show_progress() as progress:
+        agent = options.agent(options.folder, progress)
+        answers = agent.ask_all(asked, recall=recall, max_tokens=max_tokens)
+    if recall != "none" and agent.log().head is None:
+        note(f"The memory in {options.folder} has not slept yet, so the base alone answered.")
+    if options.json:
+        return print_json({"answers": answers})
+    for answer in answers:
+        print(plain(f"> {answer.question}\n{answer.answer}" if questions else answer.answer))
+        if answer.remembered:
+            note(f"(remembered from episode {', '.join(answer.sources)})")
+    return None
+
+
+@with_options
+def score(
+    options: Options,
+    file: Annotated[Path, typer.Argument(help="Plain text.")],
+    mode: Annotated[
+        str, typer.Option(metavar="NAME", help="hybrid, window (no learning) or full attention.")
+    ] = "hybrid",
+    max_tokens: Annotated[int | None, typer.Option(min=2, help="Stop after this many tokens.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Also draw the loss by position.")] = None,
+) -> None:
+    """Measure the loss along a text. A memory is used only if --memory is given."""
+    if plot and not find_spec("matplotlib"):
+        raise InputError("--plot needs matplotlib. Install it, or hybridmem's `plot` extra.")
+    text = read_text(file)
+    with show_progress() as progress:
+        agent = options.agent(options.memory, progress)
+        if options.memory and not agent.log().episodes:
+            raise InputError(f"There is no memory in {options.memory}. Leave --memory out to score the base.")
+        result = agent.score(text, mode=mode, max_tokens=max_tokens)
+    if options.json:
+        print_json(result)
+    else:
+        rows = [(part["start"], part["end"], f"{part['loss']:.4f}") for part in result.by_position]
+        print_table(["From", "To", "Loss"], rows)
+        print(f"{result.loss:.4f} nats a token over {result.tokens} tokens.")
+    if plot:
+        _draw(result, f"{file.name}, {mode}", plot)
+
+
+def _draw(result: Score, title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure, image = Figure(figsize=(7, 3.5), layout="constrained"), io.BytesIO()
+    axes = figure.subplots()
+    edges = [part["start"] for part in result.by_position] + [result.tokens]
+    axes.stairs([part["loss"] for part in result.by_position], edges, baseline=None, linewidth=1.5)
+    axes.set(xlabel="Position (tokens)", ylabel="Loss (nats a token)")
+    axes.set_title(plain(title), parse_math=False)
+    figure.savefig(image, format="png", dpi=130)
+    try:
+        write_atomically(path, image.getvalue())
+    except OSError as error:
+        raise HybridmemError(f"Cannot write {path}: {error.strerror}.") from error

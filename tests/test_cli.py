@@ -1,0 +1,133 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support import DATA
+
+
+def test_a_memory_s_life_in_json(run, tmp_path):
+    learned = run("learn", DATA / "openai/messages.json", DATA / "text/notes.txt", "--preset", "tiny", "--json")
+    ids = [episode["id"] for episode in learned["episodes"]]
+    assert len(ids) == 2
+    assert all(episode["tokens"] > 50 and episode["surprise"] > 0 for episode in learned["episodes"])
+    slept = run("sleep", "--json")
+    assert [(decision["episode"], decision["action"]) for decision in slept["decisions"]] == [
+        (i, "promote") for i in ids
+    ]
+    assert run("sleep", "--json") == slept | {"decisions": [], "audit": None}
+    log = run("log", "--json")
+    assert log["head"] == slept["version"] == 1
+    assert (log["versions"][0]["digest"], log["versions"][0]["episodes"]) == (slept["digest"], ids)
+
+    (tmp_path / "q.txt").write_bytes("One?\r\n\r\nDrévenholt?\r\n".encode("utf-16"))
+    answers = run("ask", "--questions", tmp_path / "q.txt", "--max-tokens", 3, "--json")["answers"]
+    assert [(a["question"], a["remembered"], a["sources"]) for a in answers] == [
+        ("One?", False, []),
+        ("Drévenholt?", False, []),
+    ]
+    run("export", tmp_path / "out", "--json")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "adapter_config.json",
+        "adapter_model.safetensors",
+    ]
+
+    score = ["score", DATA / "text/notes.txt", "--preset", "tiny", "--json"]
+    base = run(*score, "--plot", tmp_path / "loss.png")
+    assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+    assert run(*score, "--memory", tmp_path / "memory")["loss"] < base["loss"]
+
+
+def test_tables_show_users_text_as_text(run, chat_file):
+    run("learn", chat_file("My [bold]kite[/nope] is \x1b[31mred."), "--preset", "tiny")
+    shown = run("sleep", "--no-rehearse")
+    assert "[bold]kite[/nope]" in shown
+    assert "\x1b" not in shown
+    assert "1 (head)" in run("log")
+
+
+def test_chat_stores_its_session(run):
+    result = run("chat", "--preset", "tiny", "--max-tokens", 3, "--json", stdin="Hello.\n\nMore.\n/exit\nUnsaid.\n")
+    assert [turn["content"] for turn in result["turns"][::2]] == ["Hello.", "More."]
+    assert run("log", "--json")["episodes"] == [result["episode"]]
+
+
+def test_a_dry_run_writes_nothing(run, tmp_path):
+    (episode,) = run("learn", "--dry-run", DATA / "text/notes_utf16.txt", "--json")["episodes"]
+    assert [turn["role"] for turn in episode["turns"]] == ["document"]
+    assert "Drévenholt" in episode["turns"][0]["content"]
+    assert not (tmp_path / "memory").exists()
+
+
+def test_doctor_checks_every_kernel(run):
+    report = run("doctor", "--json")
+    assert report["ok"]
+    assert {backend["name"]: len(backend["kernels"]) for backend in report["backends"]} == {
+        "triton": 7,
+        "sdpa": 7,
+        "flash": 0,
+    }
+
+
+def test_the_demo_asks_a_new_process_and_leaves_the_user_s_memory_alone(run, tmp_path):
+    result = run("demo", "--preset", "tiny", "--json")
+    assert result["sleep"]["version"] == 1
+    assert [answer["question"] for answer in result["after"]] == [answer["question"] for answer in result["before"]]
+    assert not (tmp_path / "memory").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ask", "Hi", "--set", "windw=3"], "Unknown config key 'windw'"),
+        (["log", "--set", "window"], "KEY=VALUE"),
+        (["ask"], "either a question or"),
+        (["ask", "Hi", "--recall", "tea"], "Choose weights or none"),
+        (["ask", "Hi", "--device", "tpu"], "no device 'tpu'"),
+        (["ask", "Hi", "--device", "cuda:99"], "not available"),
+        (["ask", "Hi", "--backend", "magic"], "no back end"),
+        (["sleep", "--gate", "whim"], "no gate 'whim'"),
+        (["score", DATA / "edge/empty.txt"], "at least 2 tokens"),
+        (["score", DATA / "text/notes.txt", "--mode", "half"], "no mode"),
+        (["learn", DATA / "edge/truncated.jsonl"], "line 2"),
+        (["log", "--memory", DATA / "text/notes.txt"], "is a file"),
+    ],
+)
+def test_bad_input_exits_with_2_and_one_line(run, arguments, message, tmp_path):
+    last = run(*arguments, "--preset", "tiny", status=2).splitlines()[-1]
+    assert last.startswith("Error: ")
+    assert message in last
+    assert not (tmp_path / "memory").exists()
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["log"], ["learn", "--dry-run", DATA / "text/notes.txt"]])
+def test_light_commands_do_not_import_torch(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "hybridmem", *arguments]
+    imported = {
+        line.split("|")[-1].strip()
+        for line in subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    }
+    assert "hybridmem.cli" in imported
+    assert "torch" not in imported
+
+
+def test_bench_latency_measures_each_system_and_draws_it(run, tmp_path):
+    report = run("bench", "latency", "--preset", "tiny", "--lengths", "40", "--out", tmp_path / "out", "--json")
+    assert [(row["system"], row["length"]) for row in report["rows"]] == [("hybrid", 40), ("window", 40), ("full", 40)]
+    for row in report["rows"]:
+        assert row["measured"]
+        assert min(row["prefill_tokens_per_s"], row["decode_ms_per_token"], row["peak_memory_bytes"]) > 0
+    assert json.loads((tmp_path / "out/latency.json").read_text()) == report
+    assert (tmp_path / "out/latency.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("lengths", ["", "0", "-4", "4k,x", "1e9", "999M"])
+def test_bench_latency_refuses_a_bad_length(run, lengths):
+    assert "is not a length" in run("bench", "latency", f"--lengths={lengths}", status=2)
+
+
+def test_bench_kernels_times_each_against_a_peer(run):
+    rows = run("bench", "kernels", "--preset", "tiny", "--json")["kernels"]
+    assert all(row["rate"] > 0 for row in rows)
+    assert {row["implementation"] for row in rows if row["name"] == "attention forward"} == {"sdpa", "reference"}
