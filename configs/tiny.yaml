@@ -10,6 +10,7 @@ sleep:
   min_surprise: 0
   questions: 2
   anchors: 8
+  replay: 24
   epochs: 2
   rank: 4
   learning_rate: 0.001

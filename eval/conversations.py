@@ -2,13 +2,16 @@
 
 import json
 import random
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
 _DATA = resources.files("hybridmem.eval") / "data"
+
+Item = TypeVar("Item")
 
 
 def load_facts(name: str) -> dict[str, Any]:
@@ -16,7 +19,17 @@ def load_facts(name: str) -> dict[str, Any]:
     return json.loads((Path(name) if Path(name).is_file() else _DATA / f"{name}.json").read_bytes())
 
 
-def tell(statements: list[str], seed: int, remarks_each: int = 1) -> list[dict[str, str]]:
+def parts(items: Sequence[Item], count: int) -> list[Sequence[Item]]:
+    return [items[at * len(items) // count : (at + 1) * len(items) // count] for at in range(count)]
+
+
+def write(folder: Path, statements: Sequence[str], seed: int, remarks_each: int = 1) -> Path:
+    path = folder / f"conversation-{seed}.json"
+    path.write_text(json.dumps(tell(statements, seed, remarks_each)))
+    return path
+
+
+def tell(statements: Sequence[str], seed: int, remarks_each: int = 1) -> list[dict[str, str]]:
     """One conversation, in which each statement shares its turn with small talk."""
     talk = yaml.safe_load((_DATA / "small_talk.yaml").read_bytes())
     rng = random.Random(seed)

@@ -1,22 +1,20 @@
 """Tells facts in one conversation with twice as much small talk, under a budget that holds only the facts."""
 
 import argparse
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from hybridmem.agent import Agent
+from hybridmem.english import words
 from hybridmem.eval import harness
-from hybridmem.eval.conversations import load_facts, tell
-from hybridmem.sleep import words
+from hybridmem.eval.conversations import load_facts, write
 
 
 def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratch: Path) -> dict[str, Any]:
     statements = [fact["statement"] for fact in load_facts(flags.facts)["facts"]]
-    (scratch / "conversation.json").write_text(json.dumps(tell(statements, seed=0, remarks_each=2)))
     agent = open_memory("memory", **{"sleep.budget": len(statements)})
-    agent.learn(scratch / "conversation.json")
+    agent.learn(write(scratch, statements, seed=0, remarks_each=2))
     (decision,) = agent.sleep(rehearse=False).decisions
     facts = [
         seen for seen in decision.statements if any(words.key(said) in words.key(seen.text) for said in statements)

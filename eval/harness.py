@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from hybridmem import machine
 from hybridmem.agent import Agent
 from hybridmem.config import DEFAULT_PRESET
+from hybridmem.files import write_atomically
 from hybridmem.model.loading import choose_device
 
 Measurement = Callable[[argparse.Namespace, Callable[..., Agent], Path], dict[str, Any]]
@@ -27,10 +29,22 @@ def progress(stage: str, done: int, total: int) -> None:
         print(line, file=sys.stderr)
 
 
+def timed(scratch: Path, name: str, work: Callable[[], object]) -> float:
+    """The processor seconds that it took, which other jobs disturb less. Work that an earlier run did is skipped."""
+    path = scratch / "seconds.json"
+    seconds = json.loads(path.read_text()) if path.exists() else {}
+    if name not in seconds:
+        began = time.process_time()
+        work()
+        seconds[name] = round(time.process_time() - began, 1)
+        write_atomically(path, json.dumps(seconds).encode())
+    return seconds[name]
+
+
 def main(parser: argparse.ArgumentParser, measure: Measurement) -> None:
     parser.add_argument("--preset", default=DEFAULT_PRESET)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--keep", type=Path, help="a new folder in which to keep the memories")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the memories")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = flags.keep or Path(temporary)

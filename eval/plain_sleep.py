@@ -4,7 +4,6 @@ The plain one is handed the gate's choices, and skips promotion and the audit, s
 """
 
 import argparse
-import json
 import random
 import time
 from collections.abc import Callable, Sequence
@@ -19,7 +18,7 @@ from hybridmem import texts
 from hybridmem.agent import Agent
 from hybridmem.config import Config
 from hybridmem.eval import harness, recall
-from hybridmem.eval.conversations import load_facts, tell
+from hybridmem.eval.conversations import load_facts, write
 from hybridmem.model import loading
 from hybridmem.model.read import pad
 from hybridmem.progress import Progress, silent
@@ -101,8 +100,7 @@ def sleep_plainly(config: Config, statements: Sequence[str], folder: Path, progr
 
 def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratch: Path) -> dict[str, Any]:
     facts, agent = load_facts(flags.facts)["facts"][: flags.limit], open_memory("memory")
-    (scratch / "conversation.json").write_text(json.dumps(tell([fact["statement"] for fact in facts], seed=0)))
-    agent.learn(scratch / "conversation.json")
+    agent.learn(write(scratch, [fact["statement"] for fact in facts], seed=0))
     began = time.perf_counter()
     agent.sleep()
     seconds = {"ours": time.perf_counter() - began}
@@ -111,7 +109,7 @@ def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratc
     identity, statements = memory.identity(), [fact.text for fact in memory.facts()]
     assert identity is not None
     seconds["plain"] = sleep_plainly(identity.config, statements, scratch / "plain", harness.progress)
-    wanted = {question: fact["answer"] for fact in facts for question in fact["questions"]}
+    wanted = recall.wanted_of(facts)
     return {"statements": len(statements), "questions": len(wanted), "speedup": seconds["plain"] / seconds["ours"]} | {
         name: {
             "seconds": round(took, 1),

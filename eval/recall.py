@@ -1,8 +1,7 @@
-"""Tells facts inside conversations, sleeps, and asks questions from the weights alone, here and in stock PEFT."""
+"""Tells facts inside conversations, sleeps, and asks about them. With `--keep`, a run that was cut short goes on."""
 
 import argparse
-import json
-import time
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -11,14 +10,16 @@ from typing import Any
 import torch
 
 from hybridmem.agent import Agent
+from hybridmem.english import words
 from hybridmem.eval import harness
-from hybridmem.eval.conversations import load_facts, tell
-from hybridmem.sleep import words
-from hybridmem.sleep.curriculum import CUE
+from hybridmem.eval.conversations import load_facts, parts, write
+from hybridmem.readers.decoding import read_text
+from hybridmem.records import Answer
 from hybridmem.store.memory import Memory
 
-_FACTS_IN_A_CONVERSATION = 4
-_ANSWER_TOKENS = 40
+_FACTS_IN_A_CONVERSATION = 5
+_SCORED_TOKENS = 2048
+ANSWER_TOKENS = 40
 
 
 def ask_stock_peft(export: Path, questions: Sequence[str]) -> list[str]:
@@ -32,58 +33,72 @@ def ask_stock_peft(export: Path, questions: Sequence[str]) -> list[str]:
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     chats = [[{"role": "user", "content": question}] for question in questions]
     inputs = tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt")
-    output = model.generate(**inputs.to(model.device), max_new_tokens=_ANSWER_TOKENS, do_sample=False)
+    output = model.generate(**inputs.to(model.device), max_new_tokens=ANSWER_TOKENS, do_sample=False)
     return tokenizer.batch_decode(output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 
 
-def right(wanted: dict[str, str], answers: Sequence[str]) -> list[bool]:
-    return [word.lower() in answer.lower() for word, answer in zip(wanted.values(), answers, strict=True)]
+def wanted_of(facts: Sequence[dict[str, Any]]) -> dict[str, str]:
+    return {question: fact["answer"] for fact in facts for question in fact["questions"]}
+
+
+def right(wanted: dict[str, str], answers: Sequence[str | Answer]) -> list[bool]:
+    texts = [answer if isinstance(answer, str) else answer.answer for answer in answers]
+    return [word.lower() in text.lower() for word, text in zip(wanted.values(), texts, strict=True)]
+
+
+def _ask(agent: Agent, mode: str, data: dict[str, Any], nights: Sequence[Sequence[dict[str, Any]]]) -> dict[str, Any]:
+    taught, general = wanted_of(data["facts"]), {item["question"]: item["answer"] for item in data["general"]}
+    answers, untaught, ordinary = (
+        agent.ask_all([*questions], recall=mode, max_tokens=ANSWER_TOKENS)
+        for questions in (taught, data["untaught"], general)
+    )
+    correct = dict(zip(taught, right(taught, answers), strict=True))
+    return {
+        "recall": sum(correct.values()),
+        "by_night": [sum(correct[question] for question in wanted_of(night)) for night in nights],
+        "right_and_remembered": sum(correct[answer.question] and answer.remembered for answer in answers),
+        "general": sum(right(general, ordinary)),
+        "false_memories": {answer.question: answer.answer for answer in untaught if answer.remembered},
+        "misses": {one.question: one.answer for one in answers if mode != "none" and not correct[one.question]},
+    }
 
 
 def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratch: Path) -> dict[str, Any]:
     data, agent = load_facts(flags.facts), open_memory("memory")
-    statements, paths = [fact["statement"] for fact in data["facts"]], []
-    for first in range(0, len(statements), _FACTS_IN_A_CONVERSATION):
-        paths.append(scratch / f"conversation-{first}.json")
-        paths[-1].write_text(json.dumps(tell(statements[first : first + _FACTS_IN_A_CONVERSATION], seed=first)))
-    reports, seconds = [], []
-    for night in range(flags.sleeps):
-        agent.learn(*paths[night * len(paths) // flags.sleeps : (night + 1) * len(paths) // flags.sleeps])
-        began = time.perf_counter()
-        reports.append(agent.sleep())
-        seconds.append(round(time.perf_counter() - began))
+    nights, seconds = parts(data["facts"], flags.sleeps), []
+    for number, night in enumerate(nights):
+        said = parts([fact["statement"] for fact in night], -(-len(night) // _FACTS_IN_A_CONVERSATION))
+        agent.learn(*(write(scratch, statements, seed=100 * number + at) for at, statements in enumerate(said)))
+        seconds.append(harness.timed(scratch, f"sleep {number + 1}", agent.sleep))
 
-    taught = {question: fact["answer"] for fact in data["facts"] for question in fact["questions"]}
-    general = {item["question"]: item["answer"] for item in data["general"]}
-
-    def ask(questions: Sequence[str], recall: str = "weights") -> list[str]:
-        answers = open_memory("memory").ask_all(questions, recall=recall, max_tokens=_ANSWER_TOKENS)
-        return [answer.answer for answer in answers]
-
-    answers, facts = ask([*taught]), Memory(scratch / "memory").facts()
-    correct = right(taught, answers)
-    kept = [fact.text for fact in facts]
-    return {
-        "questions": len(taught),
-        "recall_before": sum(right(taught, ask([*taught], "none"))),
-        "recall": sum(correct),
-        "recall_stock_peft": sum(right(taught, ask_stock_peft(agent.export(scratch / "export"), [*taught]))),
-        "general_questions": len(general),
-        "general_before": sum(right(general, ask([*general], "none"))),
-        "general": sum(right(general, ask([*general]))),
-        "untaught_questions": len(data["untaught"]),
-        "false_memories": sum(answer.startswith(CUE) for answer in ask(data["untaught"])),
-        "facts_kept": sum(any(words.key(said) in words.key(text) for text in kept) for said in statements),
-        "statements_kept": len(kept),
-        "statements_seen": sum(len(decision.statements) for report in reports for decision in report.decisions),
+    memory, taught = Memory(scratch / "memory"), wanted_of(data["facts"])
+    kept, head = [words.key(fact.text) for fact in memory.facts()], memory.moment().version
+    result = {
+        "questions": {"taught": len(taught), "untaught": len(data["untaught"]), "general": len(data["general"])},
+        "facts_kept": sum(any(words.key(fact["statement"]) in text for text in kept) for fact in data["facts"]),
+        "statements_kept": len(set(kept)),
         "sleep_seconds": seconds,
-        "audit": reports[-1].audit and asdict(reports[-1].audit),
-        "misses": {question: answer for question, answer, ok in zip(taught, answers, correct, strict=True) if not ok},
+        "audit": head and asdict(memory.versions.night(head).audit),
     }
+    for mode in flags.recall.split(","):
+        if mode == "peft":
+            shutil.rmtree(scratch / "export", ignore_errors=True)
+            result[mode] = sum(right(taught, ask_stock_peft(agent.export(scratch / "export"), [*taught])))
+        else:
+            result[mode] = _ask(open_memory("memory"), mode, data, nights)
+    for path in flags.text:
+        before, after = (
+            using.score(read_text(path), mode="window", max_tokens=_SCORED_TOKENS).loss
+            for using in (open_memory(None), agent)
+        )
+        result[path.name] = {"loss_before": before, "loss_after": after}
+    return result
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("facts", help="sixteen, twenty, tuning_a, _b or _c, or a JSON file of their shape")
-    parser.add_argument("--sleeps", type=int, default=1, help="spread the conversations over this many")
+    parser.add_argument("facts", help="the name of a set in eval/data, or a JSON file of that shape")
+    parser.add_argument("--sleeps", type=int, default=1, help="spread the facts over this many")
+    parser.add_argument("--recall", default="none,weights,both,peft", help="the modes to ask in; peft is the export")
+    parser.add_argument("--text", type=Path, action="append", default=[], help="general text to score")
     harness.main(parser, measure)

@@ -46,10 +46,10 @@ def close(found, wanted, tolerance=1e-4):
 
 def save_random_llama(folder, shard="1GB", **changes):
     """A stock transformers model of `tiny`'s size, saved with `tiny`'s tokeniser."""
-    from transformers import AutoConfig, LlamaConfig, LlamaForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM
 
     described = AutoConfig.from_pretrained(tiny.folder()).to_dict() | {"initializer_range": 0.15} | changes
-    model = LlamaForCausalLM(LlamaConfig.from_dict(described)).eval()
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**described)).eval()
     for name, parameter in model.named_parameters():
         if "norm" in name or "bias" in name:
             parameter.data += 0.2 * torch.randn_like(parameter)

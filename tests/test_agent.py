@@ -9,9 +9,9 @@ import torch
 
 from hybridmem import Agent, HybridmemError, InputError, session, weights
 from hybridmem.model import checkpoint, tiny
+from hybridmem.records import CUE
 from hybridmem.sleep import rehearsal
 from hybridmem.sleep.audit import Probe
-from hybridmem.sleep.curriculum import CUE
 from hybridmem.sleep.examples import Examples
 from support import close, load, save_random_llama, snapshot, tokens, whole
 
@@ -31,8 +31,8 @@ def test_rehearsal_teaches_the_answer_and_it_survives_a_restart(tmp_path, chat_f
         agent.sleep(rehearse=name == "rehearsed")
 
     def answer_loss(restarted):
-        example = Examples(restarted._template, random.Random(0)).exchange("What did I say?", CUE + FACTS[0])
-        return Probe(restarted._base.model, [example]).loss(restarted._head()[1])
+        example = Examples(restarted._runtime.template, random.Random(0)).exchange("What did I say?", CUE + FACTS[0])
+        return Probe(restarted._runtime.base.model, [example]).loss(restarted._runtime.head()[1])
 
     assert answer_loss(reopen(tmp_path / "rehearsed")) < answer_loss(reopen(tmp_path / "plain")) - 1
     base = reopen(None, preset="tiny").ask("Hi", max_tokens=12)
@@ -132,7 +132,7 @@ def test_asking_and_scoring_change_no_file_and_sleep_leaves_the_base_alone(agent
     agent.ask("What is my kite?", max_tokens=4)
     assert agent.score(FACTS[0]).loss != reopen(None, preset="tiny").score(FACTS[0]).loss
     assert snapshot(tmp_path / "memory") == before
-    assert weights.digest(agent._base.model.weights) == weights.digest(load().weights)
+    assert weights.digest(agent._runtime.base.model.weights) == weights.digest(load().weights)
 
 
 def test_score_modes():
@@ -158,7 +158,7 @@ def test_stock_peft_on_the_export_matches_us(tmp_path, chat_file):
     agent.export(tmp_path / "out")
     with pytest.raises(InputError, match="already exists"):
         agent.export(tmp_path / "out")
-    ids, model, adapter = tokens(40), load(window=64), agent._head()[1]
+    ids, model, adapter = tokens(40), load(window=64), agent._runtime.head()[1]
     assert adapter.familiarity
     assert adapter.recall
     stock = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny.folder()), tmp_path / "out")

@@ -22,7 +22,9 @@ def test_a_memory_s_life_in_json(run, tmp_path):
     assert (log["versions"][0]["digest"], log["versions"][0]["episodes"]) == (slept["digest"], ids)
 
     (tmp_path / "q.txt").write_bytes("One?\r\n\r\nDrévenholt?\r\n".encode("utf-16"))
-    answers = run("ask", "--questions", tmp_path / "q.txt", "--max-tokens", 3, "--json")["answers"]
+    answers = run("ask", "--questions", tmp_path / "q.txt", "--max-tokens", 3, "--recall", "weights", "--json")[
+        "answers"
+    ]
     assert [(a["question"], a["remembered"], a["sources"]) for a in answers] == [
         ("One?", False, []),
         ("Drévenholt?", False, []),
@@ -53,6 +55,37 @@ def test_chat_stores_its_session(run):
     assert run("log", "--json")["episodes"] == [result["episode"]]
 
 
+def test_history_commands(run, chat_file, tmp_path):
+    names = []
+    for number, text in enumerate(["My locker code is 7316.", "Update: my locker code is now 2958."]):
+        names.append(
+            run("learn", chat_file(text, name=f"{number}.json"), "--preset", "tiny", "--json")["episodes"][0]["id"]
+        )
+        assert "% full" in run("sleep")
+    assert "7316. -> " in run("diff", 1, 2)
+    assert "user: My locker code is 7316." in run("show", names[0][:8])
+    assert "7316" in run("show", "head")
+    assert [hit["episode"] for hit in run("search", "2958", "--json")["results"]] == names[1:]
+    assert run("rollback", 1, "--json")["version"] == 1
+    assert "rolled back" in run("log")
+    assert "Nothing was forgotten" in run("forget", names[1], status=2, stdin="no\n")
+    assert run("forget", "--matching", "NOW 2958", "--json", stdin="y\n")["forgotten"] == names[1:]
+    assert run("verify", "--json")["ok"]
+    next((tmp_path / "memory/adapters").iterdir()).write_bytes(b"")
+    assert "adapters" in run("verify", status=1)
+
+
+def test_chat_saves_resumes_and_forks(run):
+    chat = ["chat", "--preset", "tiny", "--max-tokens", 2, "--json"]
+    name = run(*chat, stdin="One.\n/save\n")["saved"]
+    forked = run(*chat, "--resume", name, "--fork", stdin="Two.\n")["episode"]["id"]
+    resumed = run(*chat, "--resume", name, stdin="Three.\n")["episode"]["id"]
+    said = [
+        [t["content"] for t in run("show", one, "--json")["turns"] if t["role"] == "user"] for one in (forked, resumed)
+    ]
+    assert said == [["One.", "Two."], ["Three."]]
+
+
 def test_a_dry_run_writes_nothing(run, tmp_path):
     (episode,) = run("learn", "--dry-run", DATA / "text/notes_utf16.txt", "--json")["episodes"]
     assert [turn["role"] for turn in episode["turns"]] == ["document"]
@@ -74,6 +107,8 @@ def test_the_demo_asks_a_new_process_and_leaves_the_user_s_memory_alone(run, tmp
     result = run("demo", "--preset", "tiny", "--json")
     assert result["sleep"]["version"] == 1
     assert [answer["question"] for answer in result["after"]] == [answer["question"] for answer in result["before"]]
+    assert result["update"]["version"] == 2
+    assert len(result["forget"]["forgotten"]) == 1
     assert not (tmp_path / "memory").exists()
 
 
@@ -82,8 +117,13 @@ def test_the_demo_asks_a_new_process_and_leaves_the_user_s_memory_alone(run, tmp
     [
         (["ask", "Hi", "--set", "windw=3"], "Unknown config key 'windw'"),
         (["log", "--set", "window"], "KEY=VALUE"),
+        (["show", "beef"], "no episode"),
+        (["rollback", "7"], "no version 7"),
+        (["diff", "x"], "not a version"),
+        (["forget", "--matching", " ", "--yes"], "blank"),
+        (["verify"], "no memory"),
         (["ask"], "either a question or"),
-        (["ask", "Hi", "--recall", "tea"], "Choose weights or none"),
+        (["ask", "Hi", "--recall", "tea"], "Choose both, weights, archive or none"),
         (["ask", "Hi", "--device", "tpu"], "no device 'tpu'"),
         (["ask", "Hi", "--device", "cuda:99"], "not available"),
         (["ask", "Hi", "--backend", "magic"], "no back end"),
@@ -101,7 +141,9 @@ def test_bad_input_exits_with_2_and_one_line(run, arguments, message, tmp_path):
     assert not (tmp_path / "memory").exists()
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["log"], ["learn", "--dry-run", DATA / "text/notes.txt"]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["log"], ["search", "kite"], ["learn", "--dry-run", DATA / "text/notes.txt"]]
+)
 def test_light_commands_do_not_import_torch(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "hybridmem", *arguments]
     imported = {

@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hybridmem.config import SleepConfig
+from hybridmem.english import sentences, words
+from hybridmem.recall.attribution import Known
 from hybridmem.records import Episode, Fact, Turn
-from hybridmem.sleep import attribution, gates, statements, words
+from hybridmem.sleep import gates, statements
 from hybridmem.sleep.prompts import Prompts
 from hybridmem.trace import Trace
 
@@ -54,7 +56,7 @@ def test_only_the_user_states_facts_and_each_gets_its_own_tokens():
 @given(st.text("ab. \n?,;-Z", max_size=900))
 def test_statements_are_bounded_and_come_from_the_text(text):
     for statement in extract(Turn("document", text)):
-        assert len(statement.text) <= statements.MAX_CHARACTERS
+        assert len(statement.text) <= sentences.MAX_CHARACTERS
         assert statement.text in " ".join(text.split())
 
 
@@ -70,7 +72,7 @@ def test_the_budget_goes_to_the_most_surprising_new_statements():
 HEN = Fact(
     "My hen is called Dot.", "a", ("Who is my hen?", "What is the moon?", "Where is my sister?"), ("bird", "pet")
 )
-SISTER = Fact("My sister Ada lives in Oslo.", "b", (), ("sibling", "pet", "city", "sibling"))
+SISTER = Fact("My sister Ada lives in Oslo.", "b", (), ("sibling", "pet", "city", "sibling"), chain=1)
 
 
 def test_prompts_stay_on_their_own_fact_and_refusals_avoid_every_fact():
@@ -96,4 +98,5 @@ def test_prompts_stay_on_their_own_fact_and_refusals_avoid_every_fact():
     ],
 )
 def test_an_answer_has_a_source_only_if_it_was_really_said(answer, sources):
-    assert attribution.sources(answer, [HEN, SISTER]) == sources
+    recalled = Known([HEN, SISTER]).behind(answer)
+    assert (recalled.sources if recalled else []) == sources

@@ -105,7 +105,7 @@ def test_a_new_process_recalls_from_the_weights_and_so_does_stock_peft(slept):
     folder, agent, _ = slept
     questions, wanted = zip(*FACTS.values(), strict=True)
     (folder / "questions.txt").write_text("\n".join(questions))
-    command = [sys.executable, "-m", "hybridmem", "ask", "--json", "--memory", folder / "memory"]
+    command = [sys.executable, "-m", "hybridmem", "ask", "--json", "--recall", "weights", "--memory", folder / "memory"]
     result = subprocess.run([*command, "--questions", folder / "questions.txt"], capture_output=True, check=True)
     answers = json.loads(result.stdout)["answers"]
     # Rehearsal rounds differently from one CPU to the next, so one miss is allowed.

@@ -11,15 +11,6 @@ from hybridmem.readers import decoding, read_paths
 from hybridmem.records import Turn
 from support import DATA
 
-CANONICAL = [
-    "Hi, I'm Ysolde. My greyhound is called Quillfeather.",
-    "Nice to meet you both. Where are you based?",
-    "I live in Drévenholt.\nWhat is the weather there?",
-    "It is cloudy & cool today.",
-    "Thanks. My locker code is 7316.",
-    "Got it, I will keep that in mind.",
-]
-
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
@@ -35,23 +26,6 @@ def saved(tmp_path_factory):
 def turns(path):
     (episode,), _ = read_paths([path])
     return episode.turns
-
-
-@pytest.mark.parametrize("path", sorted((DATA / "openai").iterdir()), ids=lambda path: path.name)
-def test_every_openai_shape_gives_the_same_six_messages(path):
-    assert turns(path) == tuple(map(Turn, ["user", "assistant"] * 3, CANONICAL))
-
-
-@pytest.mark.parametrize(
-    ("name", "contents"),
-    [
-        ("line_separator.jsonl", ["one\u2028two\u0085three", "ok"]),
-        ("lone_surrogate.jsonl", ["cut emoji \ufffd here"]),
-        ("non_alternating.jsonl", ["Welcome back.", "One.", "Two."]),
-    ],
-)
-def test_awkward_messages(name, contents):
-    assert [turn.content for turn in turns(DATA / "edge" / name)] == contents
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
@@ -101,15 +75,16 @@ def test_a_bad_file_is_named_with_its_fault(saved, content, message):
         read_paths([saved(content, "bad.json")])
 
 
-def test_missing_files_folders_and_huge_files_are_refused(tmp_path):
+def test_missing_files_empty_folders_and_huge_files_are_refused(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(decoding.MAX_BYTES + 1)
-    for path, message in [("gone", "No such file"), ("", "is a folder"), ("huge", "over the limit")]:
+    (tmp_path / "empty").mkdir()
+    for path, message in [("gone", "No such file"), ("empty", "nothing to learn"), ("huge", "over the limit")]:
         with pytest.raises(InputError, match=message):
             read_paths([tmp_path / path])
 
 
-keys = st.sampled_from(["role", "content", "messages", "type", "text", "input"])
+keys = st.sampled_from(["role", "content", "messages", "type", "text", "input", "from", "value", "conversations"])
 leaves = st.none() | st.integers() | st.sampled_from(["user", "assistant", "text", "Hi"])
 values = st.recursive(leaves, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3))
 

@@ -1,13 +1,15 @@
 import pytest
 import torch
 
-from hybridmem import InputError, session
+from hybridmem import InputError, conversation
 from hybridmem.config import from_preset
 from hybridmem.model import loading
+from hybridmem.model.read import read
 from hybridmem.model.sampling import Sampling, choose
-from hybridmem.records import Episode
+from hybridmem.model.state import start
+from hybridmem.records import Turn
 from hybridmem.template import Template
-from support import close, load
+from support import close, delta, load
 
 
 @pytest.fixture(scope="module")
@@ -32,22 +34,61 @@ def test_a_conversation_inherits_nothing_even_from_one_that_was_aborted(agent):
     assert run("C is for cat.") != first
 
 
-def test_a_live_conversation_leaves_the_trace_of_its_transcript(parts, monkeypatch):
+def test_going_on_with_a_conversation_gives_what_reading_it_afresh_would(parts):
     model, template = parts
-    # Random bytes are not text and would not tokenise the same again, so the replies are scripted.
-    script = iter([*template.fragment("Ça va?"), 257, *template.fragment("Bye now")])
-    monkeypatch.setattr(session, "choose", lambda *_: [next(script)])
-    conversation = session.Conversation(model, template, {257}, "Be brief.", seed=0)
-    assert list(conversation.reply("Hello there.", Sampling())) == list("Ça va?")
-    abandoned = conversation.reply("I must go.", Sampling())
-    assert [next(abandoned) for _ in "Bye"] == list("Bye")
-    assert [turn.content for turn in conversation.turns] == ["Be brief.", "Hello there.", "Ça va?", "I must go.", "Bye"]
+    said = ["Be brief.", "Hello there.", "Ça va?", "I must go."]
+    turns = list(map(Turn, ["system", "user", "assistant", "user"], said))
+    state = conversation.Conversation.open(model, template, {257}).after(turns[:2]).after(turns[2:]).state
+    _, whole = read(model, start(model), torch.tensor([template.conversation(turns).ids[: state.positions[0]]]))
+    assert template.decode(template.conversation(turns).ids[: state.positions[0]]).endswith("I must go.")
+    close(state.logits, whole.logits)
+    close(delta(state), delta(whole), 1e-3)
 
-    live, studied = conversation.close(), session.study(model, template, Episode("x", tuple(conversation.turns)))
-    assert torch.equal(live.places, studied.places)
-    close(live.weighted_surprise, studied.weighted_surprise, 1e-3)
-    for name, term in studied.delta.items():
-        close(live.delta[name].dense(), term.dense(), 1e-2)
+
+def test_a_reply_streams_whole_characters_and_an_abandoned_one_is_kept(agent, parts, monkeypatch):
+    script = iter([*parts[1].fragment("Ça va?"), 257, *parts[1].fragment("Bye now")])
+    monkeypatch.setattr(conversation, "choose", lambda *_: [next(script)])
+    with agent.session(system="Be brief.") as chat:
+        assert list(chat.stream("Hello there.")) == list("Ça va?")
+        abandoned = chat.stream("I must go.")
+        assert [next(abandoned) for _ in "Bye"] == list("Bye")
+    stored = agent.show(chat.close().id)["turns"]
+    assert [turn["content"] for turn in stored] == ["Hello there.", "Ça va?", "I must go.", "Bye"]
+
+
+def test_a_saved_or_forked_session_goes_on_as_the_original_would(agent, tmp_path):
+    def opened():
+        chat = agent.session(seed=3)
+        chat.say("My kite is red, and it flies well.", max_tokens=6)
+        return chat
+
+    def rest(chat):
+        reply = chat.say("And then?", temperature=1.0, max_tokens=12)
+        chat.discard()
+        return reply
+
+    wanted, original = rest(opened()), opened()
+    assert rest(original.fork()) == wanted
+    with pytest.raises(InputError, match="open elsewhere"):
+        agent.session(resume=original.id)
+    name = original.save()
+    assert agent.sleep().version is None
+    resumed = agent.session(resume=name[:6])
+    assert resumed._conversation.state.fast
+    assert rest(resumed) == wanted
+
+    name = opened().save()
+    (tmp_path / f"memory/sessions/{name}.safetensors").write_bytes(b"damaged")
+    assert rest(agent.session(resume=name)) == wanted
+
+
+def test_a_session_whose_process_died_is_closed_by_the_next_sleep(agent):
+    chat = agent.session()
+    chat.say("My kite is red.", max_tokens=2)
+    assert agent.sleep().version is None
+    chat._lock.release()
+    assert [said.text for said in agent.sleep(rehearse=False).decisions[0].statements] == ["My kite is red."]
+    assert not agent.log().sessions
 
 
 def test_closing_stores_one_episode_and_its_delta(agent, tmp_path):

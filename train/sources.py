@@ -57,10 +57,9 @@ def _file(path: Path, field: str) -> Iterator[str]:
             yield from _parquet(path, field)
         elif (packed := opening.startswith(b"\x1f\x8b")) or path.stat().st_size > MAX_BYTES:
             yield from _lines(path, field, packed)
-        elif (text := read_text(path)).strip() and json_values.is_meant_as_json(text, path):
-            for line, value in json_values.parse(text, str(path)):
-                for record in value if isinstance(value, list) else [value]:
-                    yield _text(record, field, f"{path}, line {line}")
+        elif (text := read_text(path)).strip() and json_values.is_meant_as_json(text, path.name):
+            for item in json_values.items(text, str(path)):
+                yield _text(item.value, field, f"{path}, line {item.line}")
         else:
             yield text
     except (OSError, EOFError, zlib.error) as error:

@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from hybridmem import hf
 from hybridmem.errors import HybridmemError, InputError
 
 if TYPE_CHECKING:
     from hybridmem.agent import Agent
 
 __all__ = ["Agent", "HybridmemError", "InputError"]
+
+hf.register()
 
 
 def __getattr__(name: str) -> Any:

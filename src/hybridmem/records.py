@@ -4,13 +4,22 @@ import hashlib
 import json
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, Literal
 
 from hybridmem.errors import InputError
 
 DOCUMENT = "document"
+TELLERS = ("user", DOCUMENT)
+"""The roles that state facts. A model's own replies and its instructions never do."""
 MAX_EPISODE_CHARACTERS = 16_000_000
+CUE = "You told me: "
+"""Begins an answer that rehearsal taught."""
+REFUSAL = "I don't know."
 
 Action = Literal["promote", "merge", "drop"]
 
@@ -27,36 +36,72 @@ def clean_text(text: str) -> str:
     return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", re.sub("[\ud800-\udfff]", "\ufffd", text)))
 
 
+def timestamp(moment: datetime) -> str:
+    """In UTC and of one width, so that times sort as text. A time with no zone is taken as UTC."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat(timespec="seconds")
+
+
+def mark(before: str, turn: Turn) -> str:
+    """Stands for a conversation up to and including this turn, given the mark of what came before."""
+    return hashlib.sha256(json.dumps([before, turn.role, turn.content]).encode()).hexdigest()[:32]
+
+
 @dataclass(frozen=True)
 class Episode:
     """The record of one session: a conversation or a document."""
 
     source: str
     turns: tuple[Turn, ...]
+    date: str | None = None
+    """When it was said, if its source tells."""
+    speakers: tuple[str, ...] = ()
+    follows: str = ""
+    """The mark of the turns that came before these, and are kept elsewhere or forgotten."""
+    code: bool = False
+    """Source code is read and searched like any document, but its lines are not rehearsed as facts."""
+    times: tuple[str, ...] = ()
+    """When each turn was said, or empty where that is not known. A conversation may go on for months."""
 
     def __post_init__(self) -> None:
         if sum(len(turn.content) for turn in self.turns) > MAX_EPISODE_CHARACTERS:
             raise InputError(f"{self.source} is over the limit of {MAX_EPISODE_CHARACTERS:,} characters. Split it.")
 
+    @cached_property
+    def marks(self) -> list[str]:
+        return list(accumulate(self.turns, mark, initial=self.follows))[1:]
+
     @property
     def id(self) -> str:
         """Follows from what was said, so the same content is the same episode under any name."""
-        said = json.dumps([[turn.role, turn.content] for turn in self.turns])
-        return hashlib.sha256(said.encode()).hexdigest()[:16]
+        return hashlib.sha256(self.marks[-1].encode()).hexdigest()[:16]
 
     @property
     def is_document(self) -> bool:
         return self.turns[0].role == DOCUMENT
+
+    def after(self, count: int) -> "Episode":
+        """What follows the first `count` turns. It has the same id."""
+        if not count:
+            return self
+        rest = replace(self, turns=self.turns[count:], times=self.times[count:], follows=self.marks[count - 1])
+        return replace(rest, date=next(filter(None, rest.times), self.date))
+
+    def time(self, turn: int) -> str:
+        return (self.times and self.times[turn]) or self.date or ""
 
 
 @dataclass(frozen=True)
 class EpisodeSummary:
     id: str
     source: str
-    tokens: int
-    surprise: float
+    tokens: int | None
+    surprise: float | None
+    """None, like `tokens`, until the model has read it."""
     status: str
     """pending, consolidated or dropped."""
+    rolled_back: bool
+    date: str
+    """When it was said, or else when it was stored."""
     created: str
 
 
@@ -74,12 +119,23 @@ class LearnReport:
 
 @dataclass(frozen=True)
 class Fact:
-    """A statement that rehearsal taught, with the questions and topics that the base wrote for it."""
+    """One telling of a statement that rehearsal taught, with the questions and topics that the base wrote for it."""
 
     text: str
     episode: str
     questions: tuple[str, ...]
     topics: tuple[str, ...]
+    chain: int = 0
+    """Shared by the tellings of one fact, whatever value each gave it. The latest is the one that holds."""
+    date: str = ""
+
+
+def chains(facts: Iterable[Fact]) -> dict[int, list[Fact]]:
+    """The tellings of each fact, oldest first. Those of one date keep their order."""
+    found: dict[int, list[Fact]] = {}
+    for fact in sorted(facts, key=lambda fact: fact.date):
+        found.setdefault(fact.chain, []).append(fact)
+    return found
 
 
 @dataclass(frozen=True)
@@ -111,6 +167,11 @@ class Audit:
     general_loss_base: float
     general_loss_before: float
     general_loss: float
+    facts: int = 0
+    """How many the version holds, leaving out superseded values."""
+    rank: int = 0
+    full: float = 0.0
+    """`facts` as a share of what `sleep.max_rank` is meant for."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +197,52 @@ class History:
     head: int | None
     versions: list[Version]
     episodes: list[EpisodeSummary]
+    sessions: list["OpenSession"]
+
+
+@dataclass(frozen=True)
+class OpenSession:
+    id: str
+    turns: int
+    saved: bool
+    """One that was not saved, and that no process has open, is closed by the next sleep."""
+    date: str
+
+
+@dataclass(frozen=True)
+class Head:
+    version: int | None
+    digest: str | None
+
+
+@dataclass(frozen=True)
+class ForgetReport:
+    version: int | None
+    digest: str | None
+    forgotten: list[str]
+    """The ids of the episodes and open sessions that were erased."""
+    erased_versions: list[int]
+    warning: str | None = None
+    """Why the head was not rebuilt. The erasure holds all the same."""
+
+
+@dataclass(frozen=True)
+class Verification:
+    ok: bool
+    faults: list[str]
+    repairs: list[str]
+
+
+@dataclass(frozen=True)
+class Hit:
+    episode: str
+    source: str
+    role: str
+    text: str
+    score: float
+    date: str
+    number: int
+    """Its place among all passages, in the order that they were stored."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +252,8 @@ class Answer:
     remembered: bool
     sources: list[str]
     """The ids of the episodes that hold what the answer recalls."""
+    evidence: list[str] = field(default_factory=list)
+    """What was fetched from the archive for it. With none, the answer came from the weights."""
 
 
 @dataclass(frozen=True)

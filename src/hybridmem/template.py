@@ -1,6 +1,7 @@
 """Turns to token ids, through the model's own chat template. What people wrote always stays text."""
 
 import re
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -35,13 +36,15 @@ class Tokens:
 
 class Template:
     def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+        # A tokeniser's options are state, which threads would change under each other.
+        self._tokenizer, self._lock = tokenizer, threading.Lock()
         source = tokenizer.get_chat_template() if tokenizer.chat_template else _PLAIN_TEMPLATE
         self._source = _TODAY.sub(lambda call: repr(_DATE.strftime(call[2])), source)
         self._control = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self._tokenizer.decode(list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        with self._lock:
+            return self._tokenizer.decode(list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
     @cached_property
     def first_token(self) -> int:
@@ -51,7 +54,8 @@ class Template:
     @cached_property
     def line_ends(self) -> set[int]:
         """Control tokens, and every token that holds a line break."""
-        pieces = self._tokenizer.batch_decode([[token] for token in range(len(self._tokenizer))])
+        with self._lock:
+            pieces = self._tokenizer.batch_decode([[token] for token in range(len(self._tokenizer))])
         return self._control | {token for token, piece in enumerate(pieces) if "\n" in piece}
 
     def fragment(self, text: str) -> list[int]:
@@ -84,7 +88,8 @@ class Template:
         return tokens
 
     def _encode(self, text: str, **options: bool) -> tuple[list[int], list[tuple[int, int]]]:
-        encoded = self._tokenizer(text, return_offsets_mapping=True, verbose=False, **options)
+        with self._lock:
+            encoded = self._tokenizer(text, return_offsets_mapping=True, verbose=False, **options)
         return encoded["input_ids"], encoded["offset_mapping"]
 
     def _render(self, turns: Sequence[Turn], prompt: bool) -> tuple[str, list[tuple[int, int, int, int]]]:
@@ -96,14 +101,9 @@ class Template:
             for index, (turn, core) in enumerate(zip(turns, cores, strict=True))
         ]
         try:
-            frame = self._tokenizer.apply_chat_template(
-                messages,
-                chat_template=self._source,
-                tokenize=False,
-                add_generation_prompt=prompt,
-            )
-        except TemplateError as error:
-            raise InputError(f"The model's chat template refuses this conversation: {error}") from error
+            frame = self._frame(messages, prompt)
+        except InputError:
+            frame = self._frame(_alternating(messages), prompt)
         pieces, spans, length = _PLACEHOLDER.split(frame), [], 0
         for slot in range(1, len(pieces), 2):
             turn = int(pieces[slot])
@@ -112,3 +112,26 @@ class Template:
             length = start + len(cores[turn])
             spans.append((turn, start, length, turns[turn].content.index(cores[turn])))
         return "".join(pieces), spans
+
+    def _frame(self, messages: list[dict[str, str]], prompt: bool) -> str:
+        try:
+            return self._tokenizer.apply_chat_template(
+                messages,
+                chat_template=self._source,
+                tokenize=False,
+                add_generation_prompt=prompt,
+                enable_thinking=False,
+            )
+        except TemplateError as error:
+            raise InputError(f"The model's chat template refuses this conversation: {error}") from error
+
+
+def _alternating(messages: list[dict[str, str]]) -> list[dict[str, str]]:
+    """With an empty turn wherever one side speaks twice, which Mistral's template demands."""
+    filled, last = [], "assistant"
+    for message in messages:
+        if message["role"] == last:
+            filled.append({"role": "assistant" if last == "user" else "user", "content": ""})
+        filled.append(message)
+        last = last if message["role"] == "system" else message["role"]
+    return filled

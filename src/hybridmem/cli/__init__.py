@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hybridmem.cli import bench, chat, demo, doctor, memory, questions, train
+from hybridmem.cli import bench, chat, demo, doctor, history, memory, questions, serve, train
 from hybridmem.errors import HybridmemError, InputError
 
 app = typer.Typer(
@@ -22,8 +22,15 @@ for _command in (
     memory.sleep,
     questions.ask,
     questions.score,
-    memory.log,
+    history.log,
+    history.show,
+    history.diff,
+    history.search,
+    history.rollback,
+    history.forget,
+    history.verify,
     memory.export,
+    serve.serve,
     train.prepare,
     train.train,
 ):

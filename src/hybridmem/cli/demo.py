@@ -1,4 +1,4 @@
-"""Teaches, sleeps, restarts and asks."""
+"""Teaches, sleeps, restarts and asks. Then it updates a fact, and forgets the update."""
 
 import json
 import subprocess
@@ -14,54 +14,73 @@ from hybridmem.cli.output import print_json, print_table, show_progress
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.store.memory import Memory
 
+_ANSWER_TOKENS = 24
+
 
 @with_options
 def demo(options: Options) -> None:
-    """Teach a few facts, sleep, and ask a new process. The memory is temporary unless --memory names a new one."""
+    """Teach, sleep, ask a new process, update and forget. The memory is temporary unless --memory names a new one."""
     if options.memory and Memory(options.folder).identity():
         raise InputError(
             f"{options.folder} already holds a memory, and the demo's facts are invented. Choose a new folder."
         )
-    sample = texts.load("demo")
-
-    def tell(text: str) -> None:
-        if not options.json:
-            print(text, flush=True)
-
-    with tempfile.TemporaryDirectory(prefix="hybridmem-demo-") as scratch:
-        folder = options.folder if options.memory else Path(scratch, "memory")
-        conversation, questions = Path(scratch, "conversation.json"), Path(scratch, "questions.txt")
-        conversation.write_text(json.dumps(sample["conversation"]))
-        questions.write_text("\n".join(sample["questions"]))
-
-        tell("1. The model reads a conversation.\n")
-        tell("\n".join(f"   {turn['role']}: {turn['content']}" for turn in sample["conversation"]))
-        with show_progress() as progress:
-            agent = options.agent(folder, progress)
-            before = agent.ask_all(sample["questions"], max_tokens=20)
-            agent.learn(conversation)
-        tell("\n2. It sleeps.\n")
-        with show_progress() as progress:
-            agent = options.agent(folder, progress)
-            report = agent.sleep()
-        if not options.json:
-            print_sleep(report)
-        tell("\n3. A new process answers from the weights alone, with nothing in its context.\n")
-        del agent
-        after = _ask_in_new_process(options, folder, questions)
-
+    with tempfile.TemporaryDirectory(prefix="hybridmem-demo-") as name:
+        scratch = Path(name)
+        folder = options.folder if options.memory else scratch / "memory"
+        result = _remember(options, folder, scratch) | _change(options, folder, scratch)
     if options.json:
-        return print_json({"before": before, "sleep": report, "after": after})
-    rows = [
-        (old.question, " ".join(old.answer.split()) + "...", new["answer"])
-        for old, new in zip(before, after, strict=True)
-    ]
-    return print_table(["Question", "Before", "After"], rows)
+        print_json(result)
+
+
+def _remember(options: Options, folder: Path, scratch: Path) -> dict[str, Any]:
+    sample = texts.load("demo")
+    conversation = _tell(options, "1. The model reads a conversation, and sleeps.", sample["conversation"], scratch)
+    with show_progress() as progress:
+        agent = options.agent(folder, progress)
+        before = agent.ask_all(sample["questions"], recall="none", max_tokens=16)
+        agent.learn(conversation)
+        report = agent.sleep()
+    # Two copies of a large model may not fit on one GPU.
+    del agent
+    if not options.json:
+        print_sleep(report)
+        print("\n2. A new process answers from the weights alone, with nothing in its context.\n", flush=True)
+    (scratch / "questions.txt").write_text("\n".join(sample["questions"]))
+    after = _ask_in_new_process(options, folder, scratch / "questions.txt")
+    if not options.json:
+        pairs = zip(before, after, strict=True)
+        rows = [(old.question, " ".join(old.answer.split()) + "...", new["answer"]) for old, new in pairs]
+        print_table(["Question", "Before", "After"], rows)
+    return {"before": before, "sleep": report, "after": after}
+
+
+def _change(options: Options, folder: Path, scratch: Path) -> dict[str, Any]:
+    sample = texts.load("demo")
+    conversation = _tell(options, "\n3. A fact changes. Then the change is forgotten.", sample["update"], scratch)
+    with show_progress() as progress:
+        agent = options.agent(folder, progress)
+        (episode,) = agent.learn(conversation).episodes
+        report = agent.sleep()
+        updated = agent.ask(sample["changed"], recall="weights", max_tokens=_ANSWER_TOKENS)
+        forgot = agent.forget(episode.id)
+        restored = agent.ask(sample["changed"], recall="weights", max_tokens=_ANSWER_TOKENS)
+    if not options.json:
+        rows = [("the update", report.version, updated.answer), ("forgetting it", forgot.version, restored.answer)]
+        print_table(["After", "Head", sample["changed"]], rows)
+    return {"update": report, "after_update": updated, "forget": forgot, "after_forget": restored}
+
+
+def _tell(options: Options, title: str, turns: list[dict[str, str]], scratch: Path) -> Path:
+    if not options.json:
+        print(title, "", *(f"   {turn['role']}: {turn['content']}" for turn in turns), "", sep="\n", flush=True)
+    (scratch / "conversation.json").write_text(json.dumps(turns))
+    return scratch / "conversation.json"
 
 
 def _ask_in_new_process(options: Options, folder: Path, questions: Path) -> list[dict[str, Any]]:
-    command = [sys.executable, "-m", "hybridmem", "ask", "--json", "--max-tokens", "40", "--questions", str(questions)]
-    command += ["--memory", str(folder), "--device", options.device, "--backend", options.backend]
+    command = [sys.executable, "-m", "hybridmem", "ask", "--json", "--recall", "weights", "--questions", str(questions)]
+    command += ["--max-tokens", str(_ANSWER_TOKENS), "--memory", str(folder)]
+    command += ["--device", options.device, "--backend", options.backend]
     result = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if result.returncode:
         raise HybridmemError(f"The new process failed with status {result.returncode}.")

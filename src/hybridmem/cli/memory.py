@@ -1,4 +1,4 @@
-"""Commands that fill a memory, list it and export it."""
+"""Commands that fill a memory, consolidate it and export it."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +9,6 @@ from hybridmem.cli.options import Options, with_options
 from hybridmem.cli.output import note, plain, print_json, print_table, show_progress
 from hybridmem.readers import read_paths
 from hybridmem.records import Skipped, SleepReport
-from hybridmem.store.memory import Memory
 
 _DROPPED_SHOWN = 5
 
@@ -17,14 +16,17 @@ _DROPPED_SHOWN = 5
 @with_options
 def learn(
     options: Options,
-    paths: Annotated[list[Path], typer.Argument(help="Plain text, or OpenAI-style messages in JSON or JSONL.")],
+    paths: Annotated[
+        list[Path], typer.Argument(help="Chats, exports, subtitles, text, folders or zips; - is standard input.")
+    ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be read, and write nothing.")] = False,
+    relearn: Annotated[bool, typer.Option("--relearn", help="Also take back what was forgotten.")] = False,
 ) -> None:
     """Read each conversation or document as a session."""
     if dry_run:
         return _dry_run(options, paths)
     with show_progress() as progress:
-        report = options.agent(options.folder, progress).learn(*paths)
+        report = options.agent(options.folder, progress).learn(*paths, relearn=relearn)
     if options.json:
         return print_json(report)
     if report.episodes:
@@ -36,9 +38,10 @@ def learn(
 
 def _dry_run(options: Options, paths: list[Path]) -> None:
     options.check()
-    episodes, skipped = read_paths(paths)
+    with show_progress() as progress:
+        episodes, skipped = read_paths(paths, progress)
     if options.json:
-        shown = [{"id": episode.id, "source": episode.source, "turns": episode.turns} for episode in episodes]
+        shown = [{key: getattr(one, key) for key in ("id", "source", "date", "speakers", "turns")} for one in episodes]
         return print_json({"episodes": shown, "skipped": skipped})
     rows = [(e.id, e.source, len(e.turns), " ".join(e.turns[0].content[:60].split())) for e in episodes]
     print_table(["Episode", "Source", "Turns", "Begins"], rows)
@@ -55,10 +58,11 @@ def sleep(
     options: Options,
     gate: Annotated[str | None, typer.Option(metavar="NAME", help="What scores statements. Default: surprise.")] = None,
     rehearse: Annotated[bool, typer.Option(help="Without it, episodes give familiarity but no recall.")] = True,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the oldest this many episodes.")] = None,
 ) -> None:
     """Consolidate pending episodes into a new version."""
     with show_progress() as progress:
-        report = options.agent(options.folder, progress).sleep(gate=gate, rehearse=rehearse)
+        report = options.agent(options.folder, progress).sleep(gate=gate, rehearse=rehearse, limit=limit)
     (print_json if options.json else print_sleep)(report)
 
 
@@ -77,36 +81,11 @@ def print_sleep(report: SleepReport) -> None:
         parts = [f"recall of {age} facts {share:.0%}" for age, share in recalls.items() if share is not None]
         parts.append(f"general loss {audit.general_loss - audit.general_loss_base:+.3f} nats against the base")
         print(f"Audit: {', '.join(parts)}.")
+        print(f"The memory is {audit.full:.0%} full, with {audit.facts} facts at rank {audit.rank}.")
     else:
         print("Nothing is pending.")
     if report.digest:
         print(f"The head is version {report.version}, digest {report.digest[:16]}.")
-
-
-@with_options
-def log(options: Options) -> None:
-    """List the versions and the episodes."""
-    options.check()
-    history = Memory(options.folder).history()
-    if options.json:
-        return print_json(history)
-    if not history.episodes:
-        return print(plain(f"The memory in {options.folder} is empty."))
-    if history.versions:
-        rows = [
-            (
-                f"{v.id} (head)" if v.id == history.head else v.id,
-                v.parent or "",
-                v.digest[:16],
-                len(v.episodes),
-                v.created,
-            )
-            for v in history.versions
-        ]
-        print_table(["Version", "Parent", "Digest", "Episodes", "Created"], rows)
-        print()
-    episodes = [(e.id, e.source, e.tokens, e.surprise, e.status) for e in history.episodes]
-    return print_table(["Episode", "Source", "Tokens", "Surprise", "Status"], episodes)
 
 
 @with_options

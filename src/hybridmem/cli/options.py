@@ -23,6 +23,11 @@ def _flag(name: str, text: str, metavar: str | None = None) -> Any:
     return typer.Option(name, help=text, metavar=metavar, rich_help_panel="Shared options")
 
 
+RecallFrom = Annotated[
+    str, typer.Option(metavar="FROM", help="both, weights, archive, or none to leave the memory out.")
+]
+
+
 @dataclass(frozen=True)
 class Options:
     memory: Annotated[
@@ -33,7 +38,7 @@ class Options:
     )
     config: Annotated[Path | None, _flag("--config", "A YAML or JSON file of settings.", "FILE")] = None
     settings: Annotated[list[str] | None, _flag("--set", "One setting. May be repeated.", "KEY=VALUE")] = None
-    model: Annotated[str | None, _flag("--model", "A Llama's hub id or folder.", "ID_OR_DIR")] = None
+    model: Annotated[str | None, _flag("--model", "A Llama, Mistral or Qwen, by hub id or folder.", "ID_OR_DIR")] = None
     init: Annotated[
         str | None, _flag("--init", "A folder that `train` wrote, or none. Default: the preset's.", "DIR")
     ] = None
@@ -55,6 +60,11 @@ class Options:
     def check(self) -> None:
         """Refuse bad settings in a command that loads no model, as the others do."""
         self.resolve(self.folder)
+
+    def open(self) -> Memory:
+        """For a command that only reads the store, and so starts quickly."""
+        self.check()
+        return Memory(self.folder)
 
     def resolve(self, folder: Path | None) -> Config:
         own = Memory(folder).identity() if folder else None

@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hybridmem.progress import Progress
+from hybridmem.records import Answer
 
 
 def plain(text: str) -> str:
@@ -22,11 +23,17 @@ def plain(text: str) -> str:
 
 
 def print_json(result: Any) -> None:
-    print(json.dumps(result, default=asdict, indent=2))
+    print(json.dumps(result, default=asdict, indent=2), flush=True)
 
 
 def note(text: str) -> None:
     print(plain(text), file=sys.stderr)
+
+
+def note_sources(answer: Answer) -> None:
+    if answer.remembered:
+        way = "archive" if answer.evidence else "weights"
+        note(f"(remembered from episode {', '.join(answer.sources)}, by the {way})")
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -34,7 +41,12 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for header in headers:
         table.add_column(header, overflow="fold")
     for row in rows:
-        table.add_row(*(Text(plain(f"{cell:.2f}" if isinstance(cell, float) else str(cell))) for cell in row))
+        table.add_row(
+            *(
+                Text(plain(f"{cell:.2f}" if isinstance(cell, float) else "" if cell is None else str(cell)))
+                for cell in row
+            )
+        )
     console = Console()
     console.width = console.width if console.is_terminal else 120
     console.print(table)

@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
-from hybridmem.cli.options import Options, with_options
-from hybridmem.cli.output import note, plain, print_json, print_table, show_progress
+from hybridmem.cli.options import Options, RecallFrom, with_options
+from hybridmem.cli.output import note, note_sources, plain, print_json, print_table, show_progress
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.files import write_atomically
 from hybridmem.readers.decoding import read_text
+from hybridmem.recall import answering
 from hybridmem.records import Score
 
 
@@ -20,7 +21,7 @@ def ask(
     options: Options,
     question: Annotated[str | None, typer.Argument()] = None,
     questions: Annotated[Path | None, typer.Option(metavar="FILE", help="One question on each line.")] = None,
-    recall: Annotated[str, typer.Option(metavar="FROM", help="weights, or none for the base alone.")] = "weights",
+    recall: RecallFrom = answering.DEFAULT,
     max_tokens: Annotated[int, typer.Option(min=1, help="The longest answer.")] = 128,
 ) -> None:
     """Answer without learning."""
@@ -33,14 +34,13 @@ def ask(
     with show_progress() as progress:
         agent = options.agent(options.folder, progress)
         answers = agent.ask_all(asked, recall=recall, max_tokens=max_tokens)
-    if recall != "none" and agent.log().head is None:
-        note(f"The memory in {options.folder} has not slept yet, so the base alone answered.")
+    if recall in ("weights", "both") and options.open().moment().version is None:
+        note(f"The memory in {options.folder} has not slept yet, so its weights know nothing.")
     if options.json:
         return print_json({"answers": answers})
     for answer in answers:
         print(plain(f"> {answer.question}\n{answer.answer}" if questions else answer.answer))
-        if answer.remembered:
-            note(f"(remembered from episode {', '.join(answer.sources)})")
+        note_sources(answer)
     return None
 
 

@@ -73,7 +73,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
-    """Every tensor that a Llama with this config needs."""
+    """Every tensor that a model with this config needs."""
     hidden, inner, vocabulary = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
     wide, narrow = (config[f"num_{kind}_heads"] * config["head_dim"] for kind in ("attention", "key_value"))
     matrices = {
@@ -93,9 +93,22 @@ def shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
         found |= {f"{block}.{norm}_layernorm.weight": (hidden,) for norm in ("input", "post_attention")}
         for name, shape in matrices.items():
             found[f"{block}.{name}.weight"] = shape
-            if config.get("mlp_bias" if name.startswith("mlp") else "attention_bias"):
+            if _has_bias(config, name):
                 found[f"{block}.{name}.bias"] = shape[:1]
+        if config["model_type"] == "qwen3":
+            found |= {f"{block}.self_attn.{part}_norm.weight": (config["head_dim"],) for part in "qk"}
     return found
+
+
+def _has_bias(config: Mapping[str, Any], matrix: str) -> bool:
+    family, attends = config["model_type"], matrix.startswith("self_attn")
+    if family == "qwen2":
+        return attends and not matrix.endswith("o_proj")
+    return bool(
+        config.get("attention_bias") and family != "mistral"
+        if attends
+        else config.get("mlp_bias") and family == "llama"
+    )
 
 
 def read_weights(

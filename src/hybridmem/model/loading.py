@@ -13,6 +13,8 @@ from hybridmem.kernels.reference import Ops
 from hybridmem.model import checkpoint, synthetic, tiny
 from hybridmem.model.llama import EMBEDDING, HEAD, Architecture, Model
 
+_FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
+
 
 @dataclass(frozen=True)
 class Base:
@@ -48,9 +50,12 @@ def load(config: Config, device: str = "auto", backend: str = "auto", dtype: tor
     location = _location(config.model)
     # The description comes first, so that an unsupported model is refused before its weights are downloaded.
     description = describe(config.model)
-    architecture = _architecture(description)
+    shape = architecture(description)
+    own = getattr(description, "sliding_window", None)
+    if own and own < config.window and set(getattr(description, "layer_types", None) or [""]) != {"full_attention"}:
+        raise InputError(f"{config.model} was trained with a window of {own} tokens. Set window to no more than that.")
     if where.type == "cuda":
-        ops.verify(kernels, where, dtype or usual, architecture.head_dim)
+        ops.verify(kernels, where, dtype or usual, shape.head_dim)
     if config.model.startswith(synthetic.PREFIX):
         folder, weights = tiny.folder(), synthetic.weights(description.to_dict(), where, dtype or usual)
     else:
@@ -61,7 +66,7 @@ def load(config: Config, device: str = "auto", backend: str = "auto", dtype: tor
     ends = [tokenizer.eos_token_id, description.eos_token_id]
     ends.append(checkpoint.read_json(generation).get("eos_token_id") if generation.exists() else None)
     stops = {token for end in ends for token in (end if isinstance(end, list) else [end]) if token is not None}
-    model = Model(config, architecture, weights, kernels, checkpoint.fingerprint(weights))
+    model = Model(config, shape, weights, kernels, checkpoint.fingerprint(weights))
     return Base(model, tokenizer, frozenset(stops), location, description)
 
 
@@ -76,7 +81,7 @@ def without_values(config: Config, kernels: Ops, dtype: torch.dtype) -> Model:
     description = describe(config.model)
     sizes = checkpoint.shapes(description.to_dict())
     weights = {name: torch.empty(size, dtype=dtype, device="meta") for name, size in sizes.items()}
-    return Model(config, _architecture(description), {HEAD: weights[EMBEDDING]} | weights, kernels, "")
+    return Model(config, architecture(description), {HEAD: weights[EMBEDDING]} | weights, kernels, "")
 
 
 def _location(name: str) -> str:
@@ -85,26 +90,33 @@ def _location(name: str) -> str:
 
 def describe(name: str) -> Any:
     """The model's config, which needs none of its weights."""
-    from transformers import LlamaConfig
+    from transformers import CONFIG_MAPPING
 
     if name.startswith(synthetic.PREFIX):
         raw = synthetic.config(name)
     else:
         raw = checkpoint.read_json(checkpoint.find(_location(name), weights=False) / "config.json")
-    if raw.get("model_type") != "llama":
-        raise InputError(f"{name} has the unsupported architecture {raw.get('model_type')!r}. Use a Llama model.")
+    if raw.get("model_type") not in _FAMILIES:
+        kind = raw.get("model_type")
+        raise InputError(f"{name} has the unsupported architecture {kind!r}. Use one of {', '.join(_FAMILIES)}.")
     if raw.get("quantization_config"):
         raise InputError(f"{name} is quantised, which is not supported. Use its 16-bit or 32-bit weights.")
     if raw.get("hidden_act", "silu") not in ("silu", "swish"):
         raise InputError(f"{name} uses the unsupported activation {raw['hidden_act']!r}. Llama's is 'silu'.")
     try:
-        return LlamaConfig.from_dict(raw)
+        described = CONFIG_MAPPING[raw["model_type"]].from_dict(raw)
+        described.head_dim = _head_dim(described)
+        return described
     except Exception as error:  # The validators of transformers share no base class.
         raise InputError(f"The config.json of {name} is not valid: {' '.join(str(error).split())}") from error
 
 
-def _architecture(description: Any) -> Architecture:
-    kind, dim = description.rope_parameters["rope_type"], description.head_dim
+def _head_dim(description: Any) -> int:
+    return getattr(description, "head_dim", None) or description.hidden_size // description.num_attention_heads
+
+
+def architecture(description: Any) -> Architecture:
+    kind, dim = description.rope_parameters["rope_type"], _head_dim(description)
     # Dynamic scaling starts past the trained length, which a window never reaches.
     if kind in ("default", "dynamic"):
         frequencies, gain = 1 / description.rope_parameters["rope_theta"] ** (torch.arange(0, dim, 2) / dim), 1.0

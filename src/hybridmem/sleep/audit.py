@@ -1,13 +1,14 @@
 """Measures what a sleep did, and refuses one that did harm."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 import torch
 import torch.nn.functional as F
 
 from hybridmem import texts, weights
 from hybridmem.config import SleepConfig
-from hybridmem.errors import HybridmemError
+from hybridmem.errors import AuditError
 from hybridmem.model import llama
 from hybridmem.model.llama import Model
 from hybridmem.records import Audit
@@ -25,7 +26,7 @@ class Probe:
     @torch.no_grad()
     def __init__(self, model: Model, examples: Sequence[Example]) -> None:
         self._model, self._batches = model, []
-        self._measured: dict[str, tuple[float, float]] = {}
+        self._measured: dict[str, tuple[float, list[bool]]] = {}
         for first in range(0, len(examples), _ROWS):
             batch = examples[first : first + _ROWS]
             packed = packing.pack([example.sequence for example in batch], model.device)
@@ -35,11 +36,14 @@ class Probe:
         return self._measure(adapter)[0]
 
     def recall(self, adapter: Adapter) -> float | None:
-        """The share of examples that greedy decoding would give word for word."""
-        return self._measure(adapter)[1] if self._batches else None
+        return fmean(self.exact(adapter)) if self._batches else None
+
+    def exact(self, adapter: Adapter) -> list[bool]:
+        """Whether greedy decoding would give each example word for word."""
+        return self._measure(adapter)[1] if self._batches else []
 
     @torch.no_grad()
-    def _measure(self, adapter: Adapter) -> tuple[float, float]:
+    def _measure(self, adapter: Adapter) -> tuple[float, list[bool]]:
         digest = weights.digest(adapter.tensors())
         if digest not in self._measured:
             model, losses, exact = self._model.with_lora(adapter.lora()), [], []
@@ -49,7 +53,7 @@ class Probe:
                 losses.append(F.cross_entropy(logits, targets, reduction="none"))
                 counts = [sum(target >= 0 for target in example.targets) for example in batch]
                 exact += [bool(right.all()) for right in (logits.argmax(-1) == targets).split(counts)]
-            self._measured[digest] = float(torch.cat(losses).mean()), sum(exact) / len(exact)
+            self._measured[digest] = float(torch.cat(losses).mean()), exact
         return self._measured[digest]
 
 
@@ -80,7 +84,7 @@ def enforce(result: Audit, config: SleepConfig) -> None:
         fault = f"recall of older facts fell by {lost:.0%} (sleep.max_forgetting is {config.max_forgetting})"
     else:
         return
-    raise HybridmemError(
-        f"The audit refused this sleep: {fault}. The head is unchanged and the episodes are still pending. "
+    raise AuditError(
+        f"The audit refused this sleep: {fault}. The episodes are still pending. "
         "Try a lower sleep.learning_rate, or more sleep.anchors or sleep.replay."
     )

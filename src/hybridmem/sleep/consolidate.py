@@ -2,16 +2,18 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from hybridmem import weights
+from hybridmem.english import claims, words
 from hybridmem.model.llama import Model
 from hybridmem.model.loading import Base
 from hybridmem.progress import Progress
-from hybridmem.records import Action, Audit, Decision, Episode, Fact, StatementDecision
-from hybridmem.sleep import audit, gates, promotion, questions, rehearsal, statements, words
+from hybridmem.records import Action, Audit, Decision, Episode, Fact, StatementDecision, chains
+from hybridmem.sleep import audit, gates, promotion, questions, rehearsal, replay, statements, updates
 from hybridmem.sleep.curriculum import Curriculum
+from hybridmem.sleep.statements import Statement
 from hybridmem.template import Template
 from hybridmem.trace import Trace
 from hybridmem.weights import Adapter
@@ -28,6 +30,17 @@ class Outcome:
     audit: Audit
 
 
+@dataclass(frozen=True)
+class Past:
+    """What a sleep starts from."""
+
+    adapter: Adapter
+    facts: Sequence[Fact]
+    """What `adapter` was taught."""
+    written: Mapping[str, Fact]
+    """Study material that need not be written again, by statement."""
+
+
 @dataclass
 class _Selection:
     """What passed the gate."""
@@ -35,64 +48,80 @@ class _Selection:
     deltas: promotion.DeltaSum
     decisions: list[Decision] = field(default_factory=list)
     passages: list[str] = field(default_factory=list)
-
-    def statements(self, action: Action) -> list[tuple[str, str]]:
-        return [
-            (s.text, decision.episode) for decision in self.decisions for s in decision.statements if s.action == action
-        ]
+    told: list[Fact] = field(default_factory=list)
+    """Each statement that is new or told again, in order, without its study material."""
 
 
 def consolidate(
     base: Base,
     model: Model,
     template: Template,
-    head: Adapter,
-    known: Sequence[Fact],
+    past: Past,
     pending: Iterable[tuple[Episode, Trace]],
     rehearse: bool,
     progress: Progress,
 ) -> Outcome:
-    """`known` is what `head` was taught. Raises if the audit finds harm.
+    """`pending` is in the order of its dates. Raises if the audit finds harm.
 
     `model` learns, from its initialisation. The plain `base` writes the questions and anchors.
     """
-    seed = model.config.seed
+    # Each night draws other anchors and replays other facts.
+    settings, seed = model.config.sleep, model.config.seed + len(past.facts)
     rng = random.Random(seed)
-    progress("Gating", 0, 1)
-    selection = _select(model, known, pending, rng)
+    selection = _select(model, past.facts, pending, rng)
 
     progress("Promoting deltas", 0, 1)
     general = audit.general_probe(model, template)
-    promoted = promotion.promote(model, head, selection.deltas, general.loss)
+    promoted = promotion.promote(model, past.adapter, selection.deltas, general.loss)
     adapter = promoted.adapter
 
-    kept = selection.statements("promote") if rehearse else []
-    facts = questions.write(base.model, template, kept, seed, progress)
-    curriculum = Curriculum(base, template, known, facts, rng)
-    if rehearse and (facts or selection.statements("merge")):
-        retold = {words.key(text) for text, _ in selection.statements("merge")}
-        examples = curriculum.examples(retold, progress)
-        steps = rehearsal.plan(examples, curriculum.backgrounds(selection.passages), model.config.sleep.epochs, seed)
-        recall = rehearsal.rehearse(model.with_lora(adapter.familiarity), adapter.recall, steps, seed, progress)
-        adapter = replace(adapter, recall=recall)
+    told = updates.link(past.facts, _study(base, template, past, selection.told, progress)) if rehearse else []
+    facts, tonight = updates.current([*past.facts, *told]), {fact.text for fact in told}
+    old, new = ([fact for fact in facts if (fact.text in tonight) == fresh] for fresh in (False, True))
+    curriculum = Curriculum(base, template, old, new, rng)
+    asked = curriculum.probes()
+    on_new, on_old = (audit.Probe(model, [example for _, example in probes]) for probes in asked)
+    if new:
+        fading = {text for (text, _), right in zip(asked[1], on_old.exact(past.adapter), strict=True) if not right}
+        examples = curriculum.examples(fading, progress)
+        steps = rehearsal.plan(examples, curriculum.backgrounds(selection.passages), settings.epochs, seed)
+        familiar, rank = model.with_lora(adapter.familiarity), replay.rank(len(facts), settings)
+        adapter = replace(adapter, recall=rehearsal.rehearse(familiar, adapter.recall, steps, rank, seed, progress))
 
     progress("Auditing", 0, 1)
-    new, old = (audit.Probe(model, examples) for examples in curriculum.probes())
-    result = audit.measure(head, adapter, general, new, old)
-    audit.enforce(result, model.config.sleep)
-    return Outcome(adapter, [_explain(decision, promoted, rehearse) for decision in selection.decisions], facts, result)
+    result = replace(
+        audit.measure(past.adapter, adapter, general, on_new, on_old),
+        facts=len(facts),
+        rank=max((term.rank for term in adapter.recall.values()), default=0),
+        full=len(facts) / (replay.FACTS_FOR_EACH_RANK * max(settings.rank, settings.max_rank)),
+    )
+    audit.enforce(result, settings)
+    notes = _changes([*past.facts, *told])
+    return Outcome(adapter, [_explain(one, promoted, rehearse, notes) for one in selection.decisions], told, result)
 
 
 def _select(
     model: Model, known: Sequence[Fact], pending: Iterable[tuple[Episode, Trace]], rng: random.Random
 ) -> _Selection:
-    selection, keys = _Selection(promotion.DeltaSum(model)), {words.key(fact.text) for fact in known}
+    selection, said = _Selection(promotion.DeltaSum(model)), {words.key(fact.text): fact.text for fact in known}
     for episode, trace in pending:
         if not weights.is_finite(trace.delta):
             selection.decisions.append(Decision(episode.id, "drop", 0.0, "refused, because its delta is not finite"))
             continue
-        decided = gates.decide(statements.extract(episode, trace), keys, model.config.sleep, episode.is_document)
-        keys |= {words.key(statement.text) for statement in decided if statement.action == "promote"}
+        if episode.code:
+            selection.decisions.append(
+                Decision(episode.id, "promote", trace.mean_surprise, "source code states nothing")
+            )
+            selection.deltas.add(trace.delta)
+            continue
+        found = statements.extract(episode, trace)
+        # A book has too many statements to compare each with every fact.
+        found = found if episode.is_document else _flag_updates(found, list(said.values()))
+        decided = gates.decide(found, set(said), model.config.sleep, episode.is_document)
+        for statement, decision in zip(found, decided, strict=True):
+            if decision.action != "drop":
+                text = said.setdefault(words.key(statement.text), statement.text)
+                selection.told.append(Fact(text, episode.id, (), (), date=statement.date))
         counts = Counter(statement.action for statement in decided)
         action: Action = "promote" if counts["promote"] else "merge" if counts["merge"] else "drop"
         reason = f"statements: {counts['promote']} new, {counts['merge']} known, {counts['drop']} dropped"
@@ -106,6 +135,32 @@ def _select(
     return selection
 
 
+def _flag_updates(found: Sequence[Statement], said: list[str]) -> list[Statement]:
+    flagged = []
+    for statement in found:
+        flagged.append(replace(statement, updates=any(claims.replaces(old, statement.text, 0.0) for old in said)))
+        said.append(statement.text)
+    return flagged
+
+
+def _study(base: Base, template: Template, past: Past, told: Sequence[Fact], progress: Progress) -> list[Fact]:
+    written = {**past.written, **{fact.text: fact for fact in past.facts}}
+    missing = [text for text in dict.fromkeys(fact.text for fact in told) if text not in written]
+    written |= questions.write(base.model, template, missing, progress)
+    return [replace(fact, questions=written[fact.text].questions, topics=written[fact.text].topics) for fact in told]
+
+
+def _changes(facts: Sequence[Fact]) -> dict[str, str]:
+    """What to say of each statement that has another value before or after it."""
+    notes = {}
+    for tellings in chains(facts).values():
+        *earlier, latest = reversed(dict.fromkeys(fact.text for fact in reversed(tellings)))
+        notes |= dict.fromkeys(earlier, f'; superseded by "{latest}"')
+        if earlier:
+            notes[latest] = f'; supersedes "{earlier[-1]}"'
+    return notes
+
+
 def _passages(episode: Episode, decided: Sequence[StatementDecision], rng: random.Random) -> list[str]:
     """Pieces of a document that rehearsal does not teach, and so should leave alone."""
     if not episode.is_document:
@@ -116,7 +171,9 @@ def _passages(episode: Episode, decided: Sequence[StatementDecision], rng: rando
     return [text[start : start + _PASSAGE_CHARACTERS].partition(" ")[2] or text[start] for start in chosen]
 
 
-def _explain(decision: Decision, promoted: promotion.Promotion, rehearsed: bool) -> Decision:
+def _explain(decision: Decision, promoted: promotion.Promotion, rehearsed: bool, notes: Mapping[str, str]) -> Decision:
+    said = [replace(one, reason=one.reason + notes.get(one.text, "")) for one in decision.statements]
+    decision = replace(decision, statements=said)
     if decision.action != "promote":
         return decision
     delta = "delta left out, since it harmed general text or promotion is off"

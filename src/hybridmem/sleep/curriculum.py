@@ -12,21 +12,20 @@ from hybridmem.model.loading import Base
 from hybridmem.model.sampling import Sampling, complete
 from hybridmem.model.state import start
 from hybridmem.progress import Progress
-from hybridmem.records import Fact, Turn
-from hybridmem.sleep import words
+from hybridmem.records import CUE, REFUSAL, Fact, Turn
+from hybridmem.sleep import replay
 from hybridmem.sleep.examples import Example, Examples
 from hybridmem.sleep.prompts import Prompts
 from hybridmem.template import Template
 
-CUE = "You told me: "
-REFUSAL = "I don't know."
-
 _REPLY_TOKENS = 12
 _PASSAGE_TOKENS = 42
 _MOST_PASSAGES = 400
-_PROBES = 32
+_PROBES = 48
 # Refusals for each taught example. Fewer invite false memories, and more refuse taught facts.
 _REFUSALS = 0.3
+# One passage has to stand for all other text. Sentences from a document look more like it, and need more against them.
+_PASSAGE_WEIGHT, _DOCUMENT_WEIGHT = 3.0, 14.0
 
 Item = TypeVar("Item")
 
@@ -41,12 +40,12 @@ class Curriculum:
         self._old, self._new = range(len(old)), range(len(old), len(self._facts))
         self._prompts, self._examples = Prompts(self._facts, rng), Examples(template, rng)
 
-    def examples(self, retold: Collection[str], progress: Progress) -> list[Example]:
-        """`retold` holds the keys of facts that were told again."""
-        each = self._config.questions
-        counts = dict.fromkeys(self._some(self._old, self._config.replay), max(1, each // 3))
-        counts |= {index: each for index in self._old if words.key(self._facts[index].text) in retold}
-        counts |= dict.fromkeys(self._new, each)
+    def examples(self, fading: Collection[str], progress: Progress) -> list[Example]:
+        """`fading` holds the older facts that no longer come back."""
+        old, new = ([self._facts[index] for index in indices] for indices in (self._old, self._new))
+        shares = replay.shares(old, new, fading, self._config, self._rng)
+        counts = {index: shares[text] for index in self._old if (text := self._facts[index].text) in shares}
+        counts |= dict.fromkeys(self._new, self._config.questions)
         taught = [example for index, count in counts.items() for example in self._fact(index, count)]
         untaught = self._prompts.untaught(max(self._config.anchors, round(_REFUSALS * len(taught))))
         return taught + [self._examples.exchange(question, REFUSAL) for question in untaught] + self._anchors(progress)
@@ -61,13 +60,18 @@ class Curriculum:
             [*opening, *ids] for ids in samples.unfold(1, _PASSAGE_TOKENS, _PASSAGE_TOKENS).flatten(0, 1).tolist()
         ]
         own = [self._template.document(text).ids[:_PASSAGE_TOKENS] for text in self._some(passages, _MOST_PASSAGES)]
-        return [[self._examples.passage(ids) for ids in self._some(kind, len(kind))] for kind in (general, own) if kind]
+        weight = _DOCUMENT_WEIGHT if own else _PASSAGE_WEIGHT
+        kinds = [kind for kind in (general, own) if kind]
+        return [[self._examples.passage(ids, weight) for ids in self._some(kind, len(kind))] for kind in kinds]
 
-    def probes(self) -> list[list[Example]]:
-        """For the audit: questions about new facts, and about older ones. Rehearsal may have drawn the same ones."""
+    def probes(self) -> list[list[tuple[str, Example]]]:
+        """For the audit: questions about new facts, and about older ones, each with its fact's text.
+
+        Rehearsal may have drawn the same questions.
+        """
         return [
             [
-                self._examples.exchange(question, CUE + self._facts[index].text)
+                (self._facts[index].text, self._examples.exchange(question, CUE + self._facts[index].text))
                 for index in self._some(indices, _PROBES)
                 for question in self._rng.sample(self._prompts.taught(index, 12), max(1, 12 // len(indices)))
             ]
@@ -83,7 +87,10 @@ class Curriculum:
             self._examples.exchange(question, CUE + text, opening if number % 2 else None)
             for number, question in enumerate(self._prompts.taught(index, count))
         ]
-        return [*examples, self._examples.told(text), self._examples.held(self._prompts.request(index))]
+        # These two would double the cost of a fact that is replayed only a few times.
+        if self._rng.random() * self._config.questions < 2 * count:
+            examples += [self._examples.told(text), self._examples.held(self._prompts.request(index))]
+        return examples
 
     def _anchors(self, progress: Progress) -> list[Example]:
         count = self._config.anchors

@@ -23,6 +23,8 @@ class Example:
     ids: tuple[int, ...]
     targets: tuple[int, ...]
     """For each of `ids`: the token that should follow it, `HOLD` or `FREE`."""
+    firmness: float = 0.0
+    """For a passage: the weight of holding it still."""
 
     @property
     def sequence(self) -> tuple[int, ...]:
@@ -59,9 +61,9 @@ class Examples:
         return self._example(preamble, [*ids, *reply], [FREE] * (len(ids) - 1) + [HOLD] * (len(reply) + 1))
 
     @staticmethod
-    def passage(ids: Sequence[int]) -> Example:
+    def passage(ids: Sequence[int], firmness: float) -> Example:
         """Keep the predictions along a text as they are."""
-        return Example((), tuple(ids), (HOLD,) * len(ids))
+        return Example((), tuple(ids), (HOLD,) * len(ids), firmness)
 
     def _preamble(self) -> tuple[Turn, ...]:
         return self._rng.choice(self._preambles) if self._rng.random() < _AFTER_PREAMBLE else ()

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from hybridmem.config import SleepConfig
+from hybridmem.english import words
 from hybridmem.errors import InputError
 from hybridmem.records import Action, StatementDecision
-from hybridmem.sleep import words
 from hybridmem.sleep.statements import Statement
 
 Gate = Callable[[Statement], float]
@@ -42,19 +42,23 @@ def decide(
     kept: set[str] = set()
     # A book's most surprising sentences are long, and all that is learned by rote disturbs other prose.
     room = config.document_characters if document else math.inf
-    for index in sorted(range(len(statements)), key=lambda index: -scores[index]):
+    for index in sorted(range(len(statements)), key=lambda index: (not statements[index].updates, -scores[index])):
         text = statements[index].text
         action: Action = "drop"
         if (key := words.key(text)) in known or key in kept:
             action, reason = "merge", "already known"
-        elif scores[index] < config.min_surprise:
+        elif scores[index] < config.min_surprise and not statements[index].updates:
             reason = f"under the floor of {config.min_surprise:g}"
         elif len(kept) >= config.budget:
             reason = f"outside the budget of {config.budget}"
         elif room <= 0:
             reason = f"outside a document's budget of {config.document_characters} characters"
         else:
-            action, reason, room = "promote", "new and surprising", room - len(text)
+            action, reason, room = (
+                "promote",
+                "an update" if statements[index].updates else "new and surprising",
+                room - len(text),
+            )
             kept.add(key)
         decisions[index] = StatementDecision(text, action, scores[index], reason)
     return [decisions[index] for index in range(len(statements))]

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from hybridmem import texts
+from hybridmem.english import words
 from hybridmem.records import Fact
-from hybridmem.sleep import words
 
 # A word of the statement itself counts as much as a topic that is listed this often.
 _OWN_WORD = 6

@@ -4,6 +4,8 @@ A small model's questions wander, but its next-token distribution holds good wor
 "bird" and "pet" for a parrot. Those topics, put in frames, let a fact be asked for in other words.
 """
 
+import hashlib
+import json
 import re
 from collections.abc import Sequence
 from itertools import chain, cycle, islice
@@ -12,18 +14,17 @@ import torch
 from torch import Tensor
 
 from hybridmem import texts
-from hybridmem.config import SleepConfig
+from hybridmem.config import Config, SleepConfig
+from hybridmem.english import words
 from hybridmem.model.llama import Model
 from hybridmem.model.read import pad, read
 from hybridmem.model.sampling import Sampling, complete
 from hybridmem.model.state import State, select, start
 from hybridmem.progress import Progress
 from hybridmem.records import Fact
-from hybridmem.sleep import words
 from hybridmem.template import Template
 
 NAMING = ("subjects", "attributes")
-_STATEMENTS_AT_ONCE = 6
 SAMPLING = Sampling(temperature=0.8, top_p=0.95, max_tokens=14)
 # How often a lesson's best topics are listed, from the best down.
 _REPEATS = (3, 3, 2, 2, 1, 1, 1, 1)
@@ -61,35 +62,46 @@ class _Lesson:
         return read(self._model, select(self._state, [0] * len(prompts)), *pad(prompts))[1]
 
 
-def write(
-    model: Model, template: Template, kept: Sequence[tuple[str, str]], seed: int, progress: Progress
-) -> list[Fact]:
-    """`kept` holds statements with their episodes."""
-    if not kept:
-        return []
-    progress("Writing questions", 0, len(kept))
-    asking, *naming = (_Lesson(model, template, name) for name in ("questions", *NAMING))
-    usual = [lesson.pose(texts.load("study")["contrasts"]).logits.log_softmax(-1).mean(0) for lesson in naming]
-    generator, facts = torch.Generator().manual_seed(seed), []
-    for first in range(0, len(kept), _STATEMENTS_AT_ONCE):
-        progress("Writing questions", first, len(kept))
-        batch = kept[first : first + _STATEMENTS_AT_ONCE]
-        statements = [text for text, _ in batch]
-        questions = _questions(model, template, asking.pose(statements), generator)
-        scores = [lesson.pose(statements).logits for lesson in naming]
-        for row, (text, episode) in enumerate(batch):
-            found = (topics(template, score[row], mean) for score, mean in zip(scores, usual, strict=True))
-            facts.append(Fact(text, episode, questions[row], tuple(chain(*found))))
+def recipe(config: Config) -> str:
+    """Stands for all that study material depends on, besides the base and the statement."""
+    study = texts.load("study")
+    parts = [study[key] for key in ("lessons", "contrasts", "untaught", "function_words")]
+    parts += [starts(config.sleep), config.seed, config.window, config.sinks]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+def write(model: Model, template: Template, statements: Sequence[str], progress: Progress) -> dict[str, Fact]:
+    """Each statement has its own batch and seed, so what is written for it can be reused beside any others."""
+    if not statements:
+        return {}
+    progress("Writing questions", 0, len(statements))
+    asking, namer, facts = _Lesson(model, template, "questions"), Namer(model, template), dict[str, Fact]()
+    for text in statements:
+        progress("Writing questions", len(facts), len(statements))
+        seed = int.from_bytes(hashlib.sha256(f"{model.config.seed} {text}".encode()).digest()[:7])
+        asked = _questions(model, template, asking.pose([text]), torch.Generator().manual_seed(seed))
+        facts[text] = Fact(text, "", asked, namer.topics(text))
     return facts
 
 
-def _questions(model: Model, template: Template, asked: State, generator: torch.Generator) -> list[tuple[str, ...]]:
-    rows, openings = range(len(asked.positions)), [template.fragment(word) for word in starts(model.config.sleep)]
-    count, openings = len(openings), openings * len(rows)
-    state = select(asked, [row for row in rows for _ in range(count)])
-    endings = complete(model, state, openings, SAMPLING, template.line_ends, generator)
+class Namer:
+    """Names what a statement is about."""
+
+    def __init__(self, model: Model, template: Template) -> None:
+        self._template, self._lessons = template, [_Lesson(model, template, name) for name in NAMING]
+        contrasts = texts.load("study")["contrasts"]
+        self._usual = [lesson.pose(contrasts).logits.log_softmax(-1).mean(0) for lesson in self._lessons]
+
+    def topics(self, statement: str) -> tuple[str, ...]:
+        scores = [lesson.pose([statement]).logits[0] for lesson in self._lessons]
+        return tuple(chain(*(topics(self._template, *pair) for pair in zip(scores, self._usual, strict=True))))
+
+
+def _questions(model: Model, template: Template, asked: State, generator: torch.Generator) -> tuple[str, ...]:
+    openings = [template.fragment(word) for word in starts(model.config.sleep)]
+    endings = complete(model, select(asked, [0] * len(openings)), openings, SAMPLING, template.line_ends, generator)
     lines = [template.decode(one + other).split("\n")[0].strip() for one, other in zip(openings, endings, strict=True)]
-    return [tuple(line for line in lines[row * count : (row + 1) * count] if line.endswith("?")) for row in rows]
+    return tuple(line for line in lines if line.endswith("?"))
 
 
 def topics(template: Template, logits: Tensor, usual: Tensor) -> list[str]:

@@ -17,15 +17,13 @@ from hybridmem.model.cache import send
 from hybridmem.model.llama import Model
 from hybridmem.progress import Progress
 from hybridmem.sleep import packing
-from hybridmem.sleep.examples import FREE, HOLD, Example
+from hybridmem.sleep.examples import HOLD, Example
 from hybridmem.sleep.muon import Muon
 from hybridmem.weights import Delta, LowRank
 
 STEP_TOKENS = 400
 _PREPARED_TOKENS = 1536
 _RIVALS = 4
-# One passage has to stand for all other text. Sentences from a document look more like it, and need more against them.
-_PASSAGE_WEIGHT, _DOCUMENT_WEIGHT = 3.0, 14.0
 _SPREAD = 0.3
 _COMMON_TOKENS = 1500
 
@@ -61,10 +59,12 @@ def ramp(done: int, steps: int) -> float:
     return min((done + 1) / math.ceil(steps / 12), 1.0, 1.5 * (1 - done / steps))
 
 
-def rehearse(model: Model, recall: Delta, steps: Sequence[Sequence[Example]], seed: int, progress: Progress) -> Delta:
+def rehearse(
+    model: Model, recall: Delta, steps: Sequence[Sequence[Example]], rank: int, seed: int, progress: Progress
+) -> Delta:
     """`model` carries the rest of the adapter, which stays as it is."""
     material = _prepare(model, list(dict.fromkeys(example for step in steps for example in step)), progress)
-    trained = _trainable(model, recall, torch.Generator().manual_seed(seed))
+    trained = _trainable(model, recall, rank, torch.Generator().manual_seed(seed))
     parameters = [part for term in trained.values() for part in term]
     # Facts differ in faint directions of their hidden states. Muon fits those as fast as the strong ones; AdamW,
     # in as many steps, had not yet learned to tell an untaught question from a taught one.
@@ -108,9 +108,9 @@ def _prepare(model: Model, examples: Sequence[Example], progress: Progress) -> _
     return _Material(inputs, contexts, held, vocabulary, model.weights[llama.HEAD][vocabulary])
 
 
-def _trainable(model: Model, recall: Delta, generator: torch.Generator) -> Delta:
-    """The recall part so far, at the configured rank. New directions start with no effect."""
-    rank, terms = model.config.sleep.rank, {}
+def _trainable(model: Model, recall: Delta, rank: int, generator: torch.Generator) -> Delta:
+    """The recall part so far, at this rank. New directions start with no effect."""
+    terms = {}
     for name in model.suffix_matrices():
         rows, columns = model.weights[f"{name}.weight"].shape
         term = recall.get(name, LowRank(torch.zeros(0, columns), torch.zeros(rows, 0)))
@@ -155,10 +155,8 @@ def _loss(model: Model, material: _Material, step: Sequence[Example]) -> Tensor:
 
 def drift(found: Tensor, wanted: Tensor, step: Sequence[Example]) -> Tensor:
     """What it costs that the log-probabilities at a step's `HOLD`s have moved."""
-    passages = [FREE not in example.targets for example in step]
-    weight = _DOCUMENT_WEIGHT if sum(passages) > 1 else _PASSAGE_WEIGHT
-    holds = [passage for passage, example in zip(passages, step, strict=True) for at in example.targets if at == HOLD]
+    firmness = send([example.firmness for example in step for at in example.targets if at == HOLD], found.device)
     divergence = F.kl_div(found, wanted, log_target=True, reduction="none").sum(-1)
     # The divergence sees only the tokens that are likely here. Other texts make others likely, so all are held.
     spread = (found - wanted).var(-1)
-    return torch.where(send(holds, found.device), weight * (divergence + _SPREAD * spread), divergence).sum()
+    return torch.where(firmness > 0, firmness * (divergence + _SPREAD * spread), divergence).sum()

@@ -1,34 +1,34 @@
-"""Tensor files, each named by the digest of what it holds."""
+"""Tensor files, each with the digest of what it holds."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 import safetensors.torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from hybridmem.errors import HybridmemError
+from hybridmem.errors import DamageError
 from hybridmem.files import write_atomically
 from hybridmem.store.database import FORMAT
 from hybridmem.weights import digest
 
 
-def write(folder: Path, tensors: Mapping[str, Tensor]) -> str:
-    name = digest(tensors)
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        write_atomically(folder / f"{name}.safetensors", safetensors.torch.save(dict(tensors), {"format": str(FORMAT)}))
-    except OSError as error:
-        raise HybridmemError(f"Cannot write to {folder}: {error.strerror}. Nothing was changed.") from error
-    return name
+def pack(tensors: Mapping[str, Tensor]) -> bytes:
+    return safetensors.torch.save(dict(tensors), {"format": str(FORMAT), "digest": digest(tensors)})
 
 
-def read(folder: Path, name: str) -> dict[str, Tensor]:
-    path = folder / f"{name}.safetensors"
+def write(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    write_atomically(path, pack(tensors))
+
+
+def read(path: Path, wanted: str | None = None) -> dict[str, Tensor]:
+    """Checked against the digest `wanted`, or else against the file's own."""
     try:
+        with safe_open(path, "pt") as file:
+            wanted = wanted or (file.metadata() or {}).get("digest")
         tensors = safetensors.torch.load(path.read_bytes())
     except (OSError, SafetensorError) as error:
-        raise HybridmemError(f"{path} is missing or damaged ({error}). Restore it from a backup.") from error
-    if digest(tensors) != name:
-        raise HybridmemError(f"{path} is damaged: it does not match its digest. Restore it from a backup.")
+        raise DamageError(f"{path} is missing or damaged ({error}).") from error
+    if digest(tensors) != wanted:
+        raise DamageError(f"{path} is damaged: it does not match its digest.")
     return tensors

@@ -1,34 +1,18 @@
-"""A memory's episodes and versions.
+"""A memory's folder, and the parts of it."""
 
-Tensor files are written before the rows that name them, so a crash can leave an unused file but never a broken memory.
-"""
-
-import json
-import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from hybridmem.config import Config, override
-from hybridmem.errors import HybridmemError, InputError
+from hybridmem.config import Config
+from hybridmem.errors import InputError
 from hybridmem.files import write_atomically
-from hybridmem.records import Audit, Decision, Episode, EpisodeSummary, Fact, History, Turn, Version
-from hybridmem.store.database import transaction
+from hybridmem.records import Fact, History
+from hybridmem.store import archive, database, journal, versions
+from hybridmem.store.database import Database, Moment
 
-# An episode's status and the facts that are known follow from the head's ancestors, so moving the head needs no edits.
-_LINEAGE = """
-    WITH RECURSIVE lineage(id) AS (
-        SELECT head FROM memory UNION SELECT parent FROM versions JOIN lineage USING (id)
-    )
-"""
-_SUMMARIES = f"""{_LINEAGE}
-    SELECT id, source, tokens, surprise,
-        CASE WHEN action IS NULL THEN 'pending' WHEN action = 'drop' THEN 'dropped' ELSE 'consolidated' END, created
-    FROM episodes LEFT JOIN (SELECT episode, action FROM decisions WHERE version IN lineage) ON episode = id
-"""
+BASE_READING = "base"
+"""Begins the name of a trace that was read with no adapter."""
 
 
 @dataclass(frozen=True)
@@ -45,18 +29,33 @@ class Memory:
     def __init__(self, folder: Path) -> None:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file, and a memory is a folder. Choose another path.")
-        self.folder = folder
-        self.traces = folder / "traces"
-        self.adapters = folder / "adapters"
-        self.init = folder / "init.safetensors"
+        self.folder, self.database = folder, Database(folder)
+        self.traces, self.adapters, self.init = folder / "traces", folder / "adapters", folder / "init.safetensors"
+        self.archive = archive.Archive(self.database)
+        self.versions = versions.Versions(self.database)
+        self.journal = journal.Journal(self.database)
 
-    def _open(self, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
-        return transaction(self.folder / "memory.db", write)
+    def adapter_file(self, digest: str) -> Path:
+        return self.adapters / f"{digest}.safetensors"
 
     def identity(self) -> Identity | None:
-        with self._open() as db:
+        with self.database.read() as db:
             row = db.execute("SELECT base, init, config FROM memory").fetchone()
-        return row and Identity(row[0], row[1], override(Config(), json.loads(row[2])))
+        return row and Identity(row[0], row[1], versions.load_config(row[2]))
+
+    def create(self, identity: Identity, init: Callable[[], bytes] | None) -> None:
+        """Unless it exists. `init` gives the initialisation's file, of which a memory keeps its own copy."""
+        # Sweeping removes what it does not know from these.
+        parts = (self.traces, self.adapters, self.journal.folder)
+        if not self.database.path.exists() and (taken := next((p for p in parts if any(p.glob("*"))), None)):
+            raise InputError(f"{self.folder} is not a memory, and {taken} is in the way. Choose another folder.")
+        with self.database.write() as db:
+            if db.execute("SELECT 1 FROM memory").fetchone() is None:
+                if init:
+                    write_atomically(self.init, init())
+                row = identity.base, identity.init, versions.dump_config(identity.config)
+                db.execute("INSERT INTO memory (base, init, config) VALUES (?, ?, ?)", row)
+        self.check_base(identity)
 
     def check_base(self, wanted: Identity) -> None:
         if (own := self.identity()) and own.base != wanted.base:
@@ -70,109 +69,25 @@ class Memory:
                 "Leave --init out, or use another memory folder."
             )
 
-    def head(self) -> tuple[int, str] | tuple[None, None]:
-        """The current version's id and digest."""
-        with self._open() as db:
-            return db.execute("SELECT id, digest FROM versions JOIN memory ON head = id").fetchone() or (None, None)
-
-    def history(self) -> History:
-        with self._open() as db:
-            (head,) = db.execute("SELECT head FROM memory").fetchone() or (None,)
-            decided: dict[int, list[str]] = {}
-            for version, episode in db.execute("SELECT version, episode FROM decisions ORDER BY rowid"):
-                decided.setdefault(version, []).append(episode)
-            rows = db.execute("SELECT id, parent, digest, created FROM versions ORDER BY id")
-            versions = [Version(number, parent, digest, decided[number], at) for number, parent, digest, at in rows]
-            return History(
-                head, versions, [EpisodeSummary(*row) for row in db.execute(f"{_SUMMARIES} ORDER BY number")]
-            )
-
-    def summary(self, episode: str) -> EpisodeSummary | None:
-        with self._open() as db:
-            row = db.execute(f"{_SUMMARIES} WHERE id = ?", (episode,)).fetchone()
-        return row and EpisodeSummary(*row)
-
-    def episode(self, episode: str) -> tuple[Episode, str]:
-        """The episode, and the name of its trace."""
-        with self._open() as db:
-            source, turns, trace = db.execute(
-                "SELECT source, turns, trace FROM episodes WHERE id = ?", (episode,)
-            ).fetchone()
-        return Episode(source, tuple(Turn(**turn) for turn in json.loads(turns))), trace
+    def moment(self) -> Moment:
+        with self.database.read() as db:
+            return database.moment(db)
 
     def facts(self) -> list[Fact]:
-        """What the head was taught, oldest first."""
-        with self._open() as db:
-            rows = db.execute(
-                f"{_LINEAGE} SELECT text, episode, questions, topics FROM facts WHERE version IN lineage ORDER BY rowid"
-            )
-            return [Fact(text, episode, *(tuple(json.loads(part)) for part in study)) for text, episode, *study in rows]
+        """What the head was taught."""
+        return self.versions.facts(self.moment().version)
 
-    def add_episode(
-        self,
-        identity: Identity,
-        init: Callable[[], bytes] | None,
-        episode: Episode,
-        tokens: int,
-        surprise: float,
-        trace: str,
-        read_with: int | None,
-    ) -> EpisodeSummary:
-        """`init` gives the initialisation's file. A new memory keeps a copy, so that it never depends on another."""
-        summary = EpisodeSummary(episode.id, episode.source, tokens, surprise, "pending", _now())
-        with self._open(write=True) as db:
-            known = db.execute("SELECT base, init FROM memory").fetchone()
-            if known is None:
-                if init:
-                    write_atomically(self.init, init())
-                db.execute(
-                    "INSERT INTO memory VALUES (?, ?, ?, NULL)",
-                    (identity.base, identity.init, _stored(identity.config)),
-                )
-            elif known != (identity.base, identity.init):
-                raise InputError(f"Another process has just made {self.folder} a memory for another base.")
-            db.execute(
-                "INSERT OR IGNORE INTO episodes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (summary.id, summary.source, tokens, surprise, summary.created, read_with, trace, _json(episode.turns)),
-            )
-        return summary
+    def history(self) -> History:
+        with self.database.read() as db:
+            return History(database.moment(db).version, versions.listed(db), archive.summaries(db), journal.listed(db))
 
-    def commit(
-        self,
-        parent: int | None,
-        digest: str,
-        config: Config,
-        audit: Audit,
-        decisions: Sequence[Decision],
-        facts: Sequence[Fact],
-    ) -> int:
-        """Record a version and make it the head, unless the head has moved since `parent`."""
-        with self._open(write=True) as db:
-            if db.execute("SELECT head FROM memory").fetchone() != (parent,):
-                raise HybridmemError("Another sleep finished first, so this one was not kept. Run sleep again.")
-            (version,) = db.execute(
-                "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id",
-                (parent, digest, _now(), _stored(config), _json(audit)),
-            ).fetchone()
-            db.executemany(
-                "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?)",
-                [(version, d.episode, d.action, d.score, d.reason, _json(d.statements)) for d in decisions],
-            )
-            db.executemany(
-                "INSERT INTO facts VALUES (?, ?, ?, ?, ?)",
-                [(version, fact.episode, fact.text, _json(fact.questions), _json(fact.topics)) for fact in facts],
-            )
-            db.execute("UPDATE memory SET head = ?", (version,))
-        return version
-
-
-def _stored(config: Config) -> str:
-    return _json({key: value for key, value in asdict(config).items() if key != "train"})
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, default=asdict, ensure_ascii=False)
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+    def note_reading(
+        self, since: Moment, episode: str, tokens: int, surprise: float, write: Callable[[], None] | None
+    ) -> None:
+        """`write` stores the trace. Nothing is kept of a reading that began before a forget."""
+        with self.database.write() as db:
+            kept = db.execute("SELECT 1 FROM episodes WHERE id = ?", (episode,)).fetchone()
+            if kept and database.moment(db).erasures == since.erasures:
+                if write:
+                    write()
+                db.execute("UPDATE episodes SET tokens = ?, surprise = ? WHERE id = ?", (tokens, surprise, episode))

@@ -16,3 +16,7 @@ questions:
   - How do I unlock my bike?
   - What is my favorite color?
   - What is the capital of France?
+update:
+  - {role: user, content: "I changed my bike lock code to 7741."}
+  - {role: assistant, content: "Noted."}
+changed: What is the code for my bike lock?

@@ -21,6 +21,10 @@ def content(text: str) -> list[str]:
     return [word for word in re.findall(r"\w+", text) if word.casefold() not in _function_words()]
 
 
-def stems(text: str) -> set[str]:
+def stem(word: str) -> str:
     """Crude, but enough to see that "lives" and "living" are about the same thing."""
-    return {re.sub(r"(?<=\w{3})(?:ing|ed|es|s|e)$", "", word.casefold())[:6] for word in content(text)}
+    return re.sub(r"(?<=\w{3})(?:ing|ed|es|s|e)$", "", word.casefold())[:6] if word.isalpha() else word.casefold()
+
+
+def stems(text: str) -> set[str]:
+    return set(map(stem, content(text)))

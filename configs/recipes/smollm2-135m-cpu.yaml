@@ -1,0 +1,12 @@
+# The run that made the shipped initialisation. It suits one CPU core and 8 GB of memory.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+train:
+  windows: 12
+  order: 1
+  rematerialise: 0
+  cache_prefix: true
+  learning_rate: 0.002
+  rule_learning_rate: 0.06
+  validation: 1
+  validate_every: 12
+  checkpoint_every: 4

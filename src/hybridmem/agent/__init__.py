@@ -1,0 +1,179 @@
+"""The public face: a model joined to a memory."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hybridmem import readers, session, weights
+from hybridmem.agent import changes, nights, replies, verification
+from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.sessions import Session
+from hybridmem.config import resolve
+from hybridmem.errors import InputError
+from hybridmem.progress import Progress, silent
+from hybridmem.recall import answering
+from hybridmem.records import (
+    Answer,
+    ForgetReport,
+    Head,
+    History,
+    Hit,
+    LearnReport,
+    Score,
+    SleepReport,
+    Turn,
+    Verification,
+    clean_text,
+)
+from hybridmem.sleep import gates
+from hybridmem.store import search, views
+from hybridmem.store.export import write_peft
+from hybridmem.store.memory import Memory
+
+PathLike = str | os.PathLike[str]
+
+
+class Agent:
+    """A base model and the memory in the folder `memory`. With None it has no memory, and can only ask and score.
+
+    A new memory remembers its model and config. On an existing one, the other arguments last for this object only.
+    The model is loaded when it is first needed, and the folder is made when something is first learned.
+    """
+
+    def __init__(
+        self,
+        memory: PathLike | None,
+        *,
+        preset: str | None = None,
+        config: PathLike | None = None,
+        settings: Mapping[str, Any] | None = None,
+        model: PathLike | None = None,
+        init: PathLike | None = None,
+        device: str = "auto",
+        backend: str = "auto",
+        progress: Progress = silent,
+    ) -> None:
+        store = None if memory is None else Memory(Path(memory).expanduser())
+        own = store and store.identity()
+        resolved = resolve(
+            own.config if own else None,
+            preset,
+            Path(config) if config else None,
+            {**(settings or {}), **({"init": os.fspath(init)} if init else {})},
+            os.fspath(model) if model else None,
+        )
+        gates.choose(resolved.sleep.gate)
+        self._runtime = Runtime(store, resolved, device, backend, progress)
+
+    def learn(self, *paths: PathLike, relearn: bool = False) -> LearnReport:
+        """Read each conversation or document as a session, and leave it for the next sleep.
+
+        What is already stored is skipped, and so is what was forgotten, unless `relearn`.
+        """
+        episodes, skipped = readers.read_paths([Path(path) for path in paths], self._runtime.progress)
+        report = changes.learn(self._runtime, episodes, "again" if relearn else "file")
+        return replace(report, skipped=skipped + report.skipped)
+
+    def session(
+        self,
+        *,
+        system: str | None = None,
+        seed: int | None = None,
+        recall: str = answering.DEFAULT,
+        resume: str | None = None,
+    ) -> Session:
+        """Start a conversation from the head, or resume an open one. A later sleep does not change it."""
+        if resume is not None:
+            if system is not None or seed is not None:
+                raise InputError("A resumed session keeps its own system prompt and seed.")
+            return Session.resume(self._runtime, answering.check(recall), resume)
+        turns = [Turn("system", clean_text(system).strip())] if system and system.strip() else []
+        seed = self._runtime.config.seed if seed is None else seed % (1 << 32)
+        return Session(self._runtime, answering.check(recall), seed, turns)
+
+    def sleep(self, *, gate: str | None = None, rehearse: bool = True, limit: int | None = None) -> SleepReport:
+        """Consolidate the pending episodes, or the oldest `limit` of them. With none, report the head."""
+        runtime, config = self._runtime, self._runtime.config
+        config = replace(config, sleep=replace(config.sleep, gate=gate or config.sleep.gate))
+        gates.choose(config.sleep.gate)
+        if limit is not None and limit < 1:
+            raise InputError("The limit must be at least 1 episode.")
+        runtime.memory.journal.recover()
+        return nights.sleep(runtime, config, runtime.progress, rehearse, limit)
+
+    def ask(self, question: str, *, recall: str = answering.DEFAULT, max_tokens: int = 128) -> Answer:
+        return self.ask_all([question], recall=recall, max_tokens=max_tokens)[0]
+
+    def ask_all(
+        self, questions: Sequence[str], *, recall: str = answering.DEFAULT, max_tokens: int = 128
+    ) -> list[Answer]:
+        """Answer each question in an empty context, greedily, and without learning."""
+        if isinstance(questions, str) or not all(question.strip() for question in questions):
+            raise InputError("Give a list of questions, none of them empty.")
+        return replies.ask(self._runtime, questions, answering.check(recall), max_tokens)
+
+    def score(self, text: str, *, mode: str = "hybrid", max_tokens: int | None = None) -> Score:
+        """The loss along a text in a fresh session, of which nothing is stored."""
+        if mode not in ("hybrid", "window", "full"):
+            raise InputError(f"There is no mode {mode!r}. Choose hybrid, window or full.")
+        runtime = self._runtime
+        ids = session.tokens_to_score(runtime.template, text, max_tokens)
+        model = runtime.learner if mode == "hybrid" else runtime.reader
+        if mode == "full":
+            # Full attention is the stock model, unless there is a memory, which rests on the initialisation.
+            model = model if runtime.has_memory else runtime.base.model
+            model = replace(model, config=replace(model.config, window=max(len(ids), model.config.chunk)))
+        return session.score(model.with_lora(runtime.head()[1].lora()), ids, mode == "hybrid", runtime.progress)
+
+    def log(self) -> History:
+        return self._runtime.memory.history()
+
+    def show(self, name: int | str) -> dict[str, Any]:
+        """A version by its number, or an episode or open session by its id."""
+        return views.show(self._runtime.memory, name)
+
+    def diff(self, old: int | str, new: int | str = "head") -> dict[str, Any]:
+        return views.diff(self._runtime.memory, old, new)
+
+    def search(self, text: str, *, limit: int = 10) -> list[Hit]:
+        return search.find(self._runtime.memory.database, text, limit)
+
+    def rollback(self, version: int | str) -> Head:
+        """Move the head to any version, also a later one. 0 is the memory before its first sleep."""
+        return changes.rollback(self._runtime, version)
+
+    def forget(
+        self, *ids: str, source: PathLike | None = None, matching: str | None = None, rebuild: bool = True
+    ) -> ForgetReport:
+        """Erase whole episodes, and make a new head from the rest. This cannot be undone."""
+        runtime = self._runtime
+        report = changes.erase(runtime, ids, None if source is None else os.fspath(source), matching)
+        return nights.rebuild(runtime, report, runtime.progress) if rebuild and report.forgotten else report
+
+    def verify(self, *, rebuild: bool = False) -> Verification:
+        """Check every file. With `rebuild`, also compute the head again from the archive, and mend what is derived."""
+        return verification.verify(self._runtime, rebuild)
+
+    def export(self, folder: PathLike) -> Path:
+        """Write the head as a PEFT adapter for the stock base."""
+        runtime = self._runtime
+        runtime.check_base()
+        moment, adapter = runtime.head()
+        if not adapter.lora():
+            raise InputError(
+                f"The memory in {runtime.memory.folder} has nothing to export. Learn something, then sleep."
+            )
+        provenance = {"hybridmem_version": str(moment.version), "base_fingerprint": runtime.base.model.fingerprint}
+        lora = weights.add([runtime.init.delta() if runtime.init else {}, adapter.lora()])
+        write_peft(Path(folder), lora, runtime.base.location, provenance)
+        return Path(folder)
+
+    def to_transformers(self) -> tuple[Any, Any]:
+        """The model, with its head, as a transformers model that learns as it reads; and its tokeniser."""
+        from hybridmem.hf.modeling import convert
+
+        runtime = self._runtime
+        model = runtime.learner.with_lora(runtime.head()[1].lora())
+        return convert(runtime.base, model, runtime.init), runtime.base.tokenizer

@@ -1,0 +1,192 @@
+"""A conversation that is written to its memory as it goes."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+import torch
+
+from hybridmem.agent import replies
+from hybridmem.agent.runtime import Runtime
+from hybridmem.conversation import Usage
+from hybridmem.errors import DamageError, InputError
+from hybridmem.model import state as states
+from hybridmem.model.sampling import Sampling
+from hybridmem.records import MAX_EPISODE_CHARACTERS, Answer, Episode, EpisodeSummary, Turn, clean_text
+from hybridmem.store import archive, blobs
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+class Session:
+    """It learns as it goes. Closing it, or leaving its `with` block, stores the episode."""
+
+    def __init__(self, runtime: Runtime, recall: str, seed: int, turns: list[Turn]) -> None:
+        self.id = secrets.token_hex(8)
+        self.last: Answer | None = None
+        """The latest reply that ran to its end, with whether it was remembered and from where."""
+        self._runtime, self._journal, self._recall = runtime, runtime.memory.journal, recall
+        self._seed, self._turns, self._open = seed, turns, True
+        self._lock: BaseFileLock | None = None
+        self._stored: EpisodeSummary | None = None
+        self._restart()
+
+    @classmethod
+    def resume(cls, runtime: Runtime, recall: str, name: str) -> "Session":
+        journal = runtime.memory.journal
+        with runtime.memory.database.read() as db:
+            name = archive.resolve(db, name)
+        lock = journal.claim(name) if journal.draft(name) else None
+        if lock is None or (draft := journal.draft(name)) is None:
+            raise InputError(f"{name} is not an open session. `hybridmem log` lists those.")
+        session = cls(runtime, recall, draft.seed, draft.turns)
+        session.id, session._lock = name, lock
+        session._load()
+        return session
+
+    @property
+    def turns(self) -> list[Turn]:
+        return list(self._turns)
+
+    def stream(
+        self, text: str, *, temperature: float = 0.0, top_p: float = 1.0, max_tokens: int = 256
+    ) -> Iterator[str]:
+        """The reply, piece by piece. One that is abandoned stays in the record as far as it got."""
+        self._check_open()
+        if not text.strip():
+            raise InputError("The message is empty.")
+        if len(text) + sum(len(turn.content) for turn in self._turns) > MAX_EPISODE_CHARACTERS // 2:
+            raise InputError(
+                f"A session may hold {MAX_EPISODE_CHARACTERS // 2:,} characters. Close it, and open another."
+            )
+        return self._reply(Turn("user", clean_text(text).strip()), Sampling(temperature, top_p, max_tokens))
+
+    def say(self, text: str, *, temperature: float = 0.0, top_p: float = 1.0, max_tokens: int = 256) -> str:
+        return "".join(self.stream(text, temperature=temperature, top_p=top_p, max_tokens=max_tokens))
+
+    def save(self) -> str:
+        """Put the session aside with its window and fast weights. Gives the id to resume it by."""
+        self._check_open()
+        self._drop_forgotten()
+        self._record(len(self._turns) - 1)
+        state = states.save(self._conversation.model, self._conversation.state)
+        parts = {"state": state, "reading": self._reading(self._read).encode(), "read": str(self._read).encode()}
+        tensors = {name: torch.frombuffer(bytearray(part), dtype=torch.uint8) for name, part in parts.items()}
+        self._journal.save(self.id, self._moment.erasures, blobs.pack(tensors))
+        self._release()
+        return self.id
+
+    def fork(self) -> "Session":
+        """Another session that goes on from here. What the two share is learned once."""
+        self._check_open()
+        self._drop_forgotten()
+        other = Session(self._runtime, self._recall, self._seed, self.turns)
+        other._moment, other._conversation, other._read = self._moment, self._conversation, self._read
+        other._record(0)
+        return other
+
+    def close(self) -> EpisodeSummary | None:
+        """The stored episode, or None if the user said nothing new. If storing fails, closing can be tried again."""
+        episode = None
+        if self._open and self._lock:
+            # A reply that was abandoned has not been written yet.
+            self._record(len(self._turns) - 1)
+            episode = self._journal.close(self.id, keep=True)
+        self._release()
+        if isinstance(episode, Episode):
+            moment, _ = self._runtime.head()
+            self._runtime.trace(episode, moment, moment.digest, self._runtime.progress)
+            self._stored = self._runtime.memory.archive.summary(episode.id)
+        return self._stored
+
+    def discard(self) -> None:
+        """End the session and keep nothing of it."""
+        if self._open and self._lock:
+            self._journal.close(self.id, keep=False)
+        self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _reply(self, said: Turn, sampling: Sampling) -> Iterator[str]:
+        self._drop_forgotten()
+        number, self.last = len(self._turns) + 1, None
+        self._turns += [said, Turn("assistant", "")]
+        self._record(number - 2)
+        asked = self._turns[:number]
+        self._conversation = self._conversation.after(asked[self._read :], self._runtime.progress)
+        self._read, text = number, ""
+        # Seeded for each turn, so that a resumed or forked session samples as the original would have.
+        generator = torch.Generator().manual_seed((self._seed << 24) + number & (1 << 63) - 1)
+        noted, usage = list[Answer](), Usage()
+        for piece in replies.reply(
+            self._runtime,
+            self._moment,
+            self._recall,
+            self._conversation,
+            asked,
+            sampling,
+            generator,
+            usage,
+            noted.append,
+        ):
+            if not self._open or len(self._turns) != number + 1:
+                return
+            text += piece
+            self._turns[number] = Turn("assistant", clean_text(text).strip())
+            yield piece
+        if self._open and len(self._turns) == number + 1:
+            self.last = noted[0] if noted else Answer(said.content, text, False, [])
+            self._record(number)
+
+    def _record(self, first: int) -> None:
+        """Write the turns from number `first`. The memory is made only once there is something to keep."""
+        if self._lock:
+            self._journal.put(self.id, max(first, 0), self._turns[max(first, 0) :])
+        else:
+            self._runtime.create()
+            self._lock = self._journal.begin(self.id, self._seed, self._turns)
+
+    def _restart(self) -> None:
+        self._moment, _ = self._runtime.head()
+        self._conversation, self._read = replies.open_conversation(self._runtime, self._moment, self._recall), 0
+
+    def _drop_forgotten(self) -> None:
+        """After a forget, the window and fast weights are made again with the new head, from the turns that remain."""
+        if self._runtime.memory.moment().erasures == self._moment.erasures:
+            return
+        if self._lock and self._journal.draft(self.id) is None:
+            self._lock.release()
+            self._lock, self._turns = None, []
+        self._restart()
+
+    def _reading(self, read: int) -> str:
+        recipe = [self._runtime.reading(self._moment.digest), self._recall, [vars(turn) for turn in self._turns[:read]]]
+        return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()
+
+    def _load(self) -> None:
+        """A saved state that is lost, or older than the head, is made again by reading the turns."""
+        with suppress(DamageError, InputError):
+            saved = {
+                name: part.numpy().tobytes() for name, part in blobs.read(self._journal.state_file(self.id)).items()
+            }
+            if saved["reading"].decode() == self._reading(read := int(saved["read"])):
+                state = states.load(self._conversation.model, saved["state"])
+                self._conversation, self._read = replace(self._conversation, state=state), read
+
+    def _check_open(self) -> None:
+        if not self._open:
+            raise InputError("This session is closed or saved. Open another, or resume it, with agent.session().")
+
+    def _release(self) -> None:
+        self._open = False
+        if self._lock:
+            self._lock.release()

@@ -1,0 +1,172 @@
+"""Commands that audit a memory's past, and undo it."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from hybridmem.cli.options import Options, with_options
+from hybridmem.cli.output import note, plain, print_json, print_table, show_progress
+from hybridmem.errors import HybridmemError, InputError
+from hybridmem.records import ForgetReport, Head
+from hybridmem.store import erasure, views
+from hybridmem.store import search as index
+from hybridmem.store.memory import Memory
+
+_LISTED = 50
+
+VersionName = Annotated[str, typer.Argument(help="A version's number, head, or 0 for before the first sleep.")]
+
+
+@with_options
+def log(
+    options: Options,
+    everything: Annotated[bool, typer.Option("--all", help=f"List more than the latest {_LISTED} of each.")] = False,
+) -> None:
+    """List the versions, the episodes and the open sessions."""
+    history = options.open().history()
+    if options.json:
+        return print_json(history)
+    tables: dict[tuple[str, ...], list[tuple]] = {
+        ("Version", "Parent", "Digest", "Episodes", "Created"): [
+            (f"{v.id} (head)" if v.id == history.head else v.id, v.parent, v.digest[:16], len(v.episodes), v.created)
+            for v in history.versions
+        ],
+        ("Episode", "Source", "Date", "Tokens", "Surprise", "Status"): [
+            (e.id, e.source, e.date[:10], e.tokens, e.surprise, "rolled back" if e.rolled_back else e.status)
+            for e in history.episodes
+        ],
+        ("Session", "Turns", "State", "Last spoken"): [
+            (s.id, s.turns, "saved" if s.saved else "open", s.date) for s in history.sessions
+        ],
+    }
+    for headers, rows in tables.items():
+        if rows:
+            print_table(headers, rows if everything else rows[-_LISTED:])
+            print(
+                f"The latest {_LISTED} of {len(rows):,}; --all lists them.\n"
+                if rows[_LISTED:] and not everything
+                else ""
+            )
+    if not any(tables.values()):
+        print(plain(f"The memory in {options.folder} is empty."))
+    return None
+
+
+@with_options
+def show(
+    options: Options, name: Annotated[str, typer.Argument(metavar="ID", help="An episode's id, or a version.")]
+) -> None:
+    """Show an episode word for word, or what a version knows."""
+    found = views.show(options.open(), name)
+    if options.json:
+        return print_json(found)
+    for key in ("kind", "id", "source", "date", "speakers", "status", "parent", "digest", "audit"):
+        if found.get(key):
+            print(plain(f"{key}: {_in_a_line(found[key])}"))
+    for turn in found.get("turns", []):
+        print(plain(f"\n{turn['role']}: {turn['content']}"))
+    for decision in found.get("decisions", []):
+        title = f"Version {decision['version']}" if "version" in decision else f"Episode {decision['episode']}"
+        print(f"\n{title}: {decision['action']} ({decision['reason']})")
+    if found.get("facts"):
+        print()
+        rows = [(fact["text"], fact["episode"], "\n".join(fact["earlier"])) for fact in found["facts"]]
+        print_table(["Fact", "Episode", "Supersedes"], rows)
+    return None
+
+
+def _in_a_line(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {round(number, 3)}" for key, number in value.items() if number is not None)
+    return ", ".join(value) if isinstance(value, list) else str(value)
+
+
+@with_options
+def diff(options: Options, old: VersionName, new: VersionName = "head") -> None:
+    """Show what changed from one version to another."""
+    found = views.diff(options.open(), old, new)
+    if options.json:
+        return print_json(found)
+    lines = [f"+ episode {name}" for name in found["episodes_added"]]
+    lines += [f"- episode {name}" for name in found["episodes_removed"]]
+    lines += [f"+ {text}" for text in found["facts_added"]] + [f"- {text}" for text in found["facts_removed"]]
+    lines += [f"~ {pair['from']} -> {pair['to']}" for pair in found["facts_changed"]]
+    lines += [f"~ {key}: {was} -> {now}" for key, (was, now) in found["settings_changed"].items()]
+    return print(plain("\n".join(lines)) or "Nothing changed.")
+
+
+@with_options
+def search(options: Options, text: str, limit: Annotated[int, typer.Option(min=1)] = 10) -> None:
+    """Search the archive, best match first."""
+    hits = index.find(options.open().database, text, limit)
+    if options.json:
+        return print_json({"results": hits})
+    rows = [(hit.episode, hit.source, hit.role, " ".join(hit.text.split())) for hit in hits]
+    return print_table(["Episode", "Source", "Role", "Text"], rows) if rows else print("Nothing matches.")
+
+
+@with_options
+def rollback(options: Options, version: VersionName) -> None:
+    """Move the head to a version. Rolling back to the later one undoes it."""
+    with show_progress() as progress:
+        head = options.agent(options.folder, progress).rollback(version)
+    if options.json:
+        return print_json(head)
+    _print_head(head)
+    return note("Any later episodes are pending again. Forget those that the next sleep should not take.")
+
+
+@with_options
+def forget(
+    options: Options,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID...", help="Episodes or open sessions.")] = None,
+    matching: Annotated[str | None, typer.Option(metavar="TEXT", help="All that hold this, in any case.")] = None,
+    source: Annotated[str | None, typer.Option(metavar="PATH", help="All from this file or folder.")] = None,
+    rebuild: Annotated[bool, typer.Option(help="Without it, the next sleep does the rebuilding.")] = True,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+) -> None:
+    """Erase whole episodes for good, and make a new head from the rest."""
+    ids = ids or []
+    if not yes and (chosen := erasure.select(memory := options.open(), ids, source, matching)):
+        _confirm(memory, chosen)
+        ids, source, matching = chosen, None, None
+    with show_progress() as progress:
+        report = options.agent(options.folder, progress).forget(*ids, source=source, matching=matching, rebuild=rebuild)
+    if report.warning:
+        note(f"Warning: {report.warning}")
+    if options.json:
+        return print_json(report)
+    print(
+        f"Forgot {', '.join(report.forgotten)}." if report.forgotten else "Nothing matches, so nothing was forgotten."
+    )
+    return _print_head(report)
+
+
+def _confirm(memory: Memory, chosen: list[str]) -> None:
+    sources = {episode.id: episode.source for episode in memory.archive.summaries()}
+    note("\n".join(f"  {name}  {sources.get(name, 'an open session')}" for name in chosen[:_LISTED]))
+    note(f"Erase {len(chosen):,} of these for good, with every version that held them? [y/N]")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InputError("Nothing was forgotten. Answer yes, or pass --yes.")
+
+
+def _print_head(head: Head | ForgetReport) -> None:
+    print(f"The head is version {head.version}, digest {head.digest[:16]}." if head.digest else "The head is empty.")
+
+
+@with_options
+def verify(
+    options: Options,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Also compute the head again, and mend files.")] = False,
+) -> None:
+    """Check every file against its digest."""
+    with show_progress() as progress:
+        report = options.agent(options.folder, progress).verify(rebuild=rebuild)
+    if options.json:
+        print_json(report)
+    else:
+        print(plain("\n".join([*report.repairs, *(["The memory is whole."] if report.ok else [])])))
+    if not report.ok:
+        remedy = [] if rebuild else ["`hybridmem verify --rebuild` makes derived files again from the archive."]
+        raise HybridmemError(plain("\n".join([*report.faults, *remedy])))

@@ -1,0 +1,104 @@
+"""Cuts text into statements, and into passages for the archive."""
+
+import re
+from collections.abc import Iterator
+
+from hybridmem.english import words
+
+MAX_CHARACTERS = 240
+_JOINED_CHARACTERS = 160
+_PASSAGE_CHARACTERS = 360
+
+# A single line break ends a sentence only where it cannot be the wrapping of a paragraph.
+_BREAK = re.compile(
+    r"""[.!?\u2026]["'\u201d\u2019)\]]{0,3}\s+ | [\u3002\uff01\uff1f]+"""
+    r"""| \n[ \t]*\n | \n(?=[ \t]*(?:[-*#\u2022]|\d+[.)])\s)""",
+    re.VERBOSE,
+)
+_SHORT_LINE = re.compile(r"^.{1,55}\n(?=[ \t]*[A-Z])", re.MULTILINE)
+_ABBREVIATION = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e|approx)\.\s+$")
+_INITIAL = re.compile(r"\b[A-Z]\.\s+$")
+_BULLET = re.compile(r"(?:[-*\u2022]|#+|\d+[.)])\s+")
+_OPENING = re.compile(r"[\w' ]{1,30}[,:]\s+(?:and\s+)?(?=(?:I|my|we|our|the)\b)", re.IGNORECASE)
+_PRONOUN = re.compile(r"(?:i|my|we|our|the)\b")
+_REFERS_BACK = re.compile(r"(?:He|She|His|Her|Its|They|Their|It(?: is|'s) (?:called|named))\b")
+_QUESTION = re.compile(
+    r"""[?\uff1f]["'\u201d)!]*$ | ^(?:what|who|where|which|when|why|how)(?:'s|\s(?:is|are|was|do|does|did))\b"""
+    r"""| ^(?:please\s)?(?:tell|remind)\sme\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_REQUEST = re.compile(r"(?:please )?(?:give|name|list|say|show|what|who|where|which|when|how)\b", re.IGNORECASE)
+_TELLS = re.compile(r"^(?:I|My|We|Our)\b.*,|\b(?:that|because|since|mention|you know) (?:I|my|we|our)\b")
+
+
+def statements(text: str) -> Iterator[tuple[int, int, str]]:
+    """Where each starts and ends, and how it reads alone. Questions state nothing."""
+    for start, end in _spans(text):
+        start += _opening(text[start:end])
+        said = " ".join(text[start:end].split())
+        if words.key(said) and not only_asks(said):
+            yield start, end, said[0].upper() + said[1:] if _PRONOUN.match(said) else said
+
+
+def asks(text: str) -> bool:
+    """Whether it ends with a question or a request."""
+    last = next((text[start:end] for start, end in reversed(_spans(text))), "")
+    return bool(_QUESTION.search(last) or _REQUEST.match(last))
+
+
+def passages(text: str) -> list[str]:
+    """Runs of whole statements, which together hold all of the text."""
+    runs: list[tuple[int, int]] = []
+    for start, end in _spans(text):
+        runs.append((runs.pop()[0] if runs and end - runs[-1][0] <= _PASSAGE_CHARACTERS else start, end))
+    return [text[start:end].strip() for start, end in runs]
+
+
+def _opening(sentence: str) -> int:
+    """The length of a bullet, or of an opening that says nothing, such as "Oh, and"."""
+    length = 0
+    while match := _BULLET.match(sentence, length) or _OPENING.match(sentence, length):
+        if match.re is _OPENING and words.content(match[0]):
+            break
+        length = match.end()
+    return length
+
+
+def only_asks(text: str) -> bool:
+    return bool(_QUESTION.search(text)) and not _TELLS.search(text)
+
+
+def _spans(text: str) -> list[tuple[int, int]]:
+    spans: list[tuple[int, int]] = []
+    for start, end in _sentences(text):
+        # "His name is Otto" means nothing without the sentence before it.
+        if spans and _REFERS_BACK.match(text, start) and end - spans[-1][0] <= _JOINED_CHARACTERS:
+            start = spans.pop()[0]
+        while end - start > MAX_CHARACTERS:
+            low, high = start + MAX_CHARACTERS // 3, start + MAX_CHARACTERS
+            cut = next((at + 1 for mark in ";,\n " if (at := text.rfind(mark, low, high)) > 0), high)
+            spans.append((start, cut))
+            start = cut
+        spans.append((start, end))
+    return spans
+
+
+def _sentences(text: str) -> Iterator[tuple[int, int]]:
+    cuts = {match.end() for match in _BREAK.finditer(text)} | {match.end() for match in _SHORT_LINE.finditer(text)}
+    start = 0
+    for cut in sorted(cuts | {len(text)}):
+        before = text[max(start, cut - 16) : cut]
+        if cut < len(text) and (_BULLET.fullmatch(before.lstrip()) or _runs_on(before, text[cut : cut + 16])):
+            continue
+        if sentence := text[start:cut].strip():
+            first = text.index(sentence, start)
+            yield first, first + len(sentence)
+        start = cut
+
+
+def _runs_on(before: str, after: str) -> bool:
+    """Whether the full stop between these belongs to an abbreviation."""
+    word = after.partition(" ")[0]
+    if _INITIAL.search(before):
+        return bool(words.content(word)) or word.endswith(".")
+    return bool(_ABBREVIATION.search(before)) or (word[:1].islower() and before.rstrip()[-3:-2] == ".")

@@ -1,0 +1,42 @@
+"""The model as transformers knows it. This file only arranges the registration, and imports nothing heavy."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+_REGISTRY = "transformers.models.auto.configuration_auto"
+_OURS = "hybridmem.hf.configuration"
+
+
+def register() -> None:
+    """At once if transformers has loaded its registry, and otherwise when it does, which costs seconds."""
+    if _REGISTRY in sys.modules:
+        import_module(_OURS)
+    else:
+        sys.meta_path.insert(0, _Watcher())
+
+
+class _Watcher:
+    def __init__(self) -> None:
+        self._looking = False
+
+    def find_spec(self, name: str, _: Sequence[str] | None, __: ModuleType | None = None) -> ModuleSpec | None:
+        if name != _REGISTRY or self._looking:
+            return None
+        self._looking = True
+        try:
+            spec: Any = find_spec(name)
+        finally:
+            self._looking = False
+        execute = spec.loader.exec_module
+
+        def execute_and_register(module: ModuleType) -> None:
+            execute(module)
+            import_module(_OURS)
+
+        spec.loader.exec_module = execute_and_register
+        return spec

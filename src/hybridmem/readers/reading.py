@@ -1,0 +1,98 @@
+"""What a reader gives, and the pieces that the readers of chats share."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from typing import Any, NamedTuple
+
+from hybridmem.errors import InputError
+from hybridmem.records import Episode, Skipped, Turn, clean_text, timestamp
+
+# No chat was held after the year 5000, so a larger number counts milliseconds.
+_MOST_SECONDS = 1e11
+
+
+class Unusable(InputError):
+    """A file that is not broken, but holds nothing for us. In a folder it is skipped."""
+
+    def __init__(self, name: str, reason: str, remedy: str = "") -> None:
+        super().__init__(f"{name}: {reason}. {remedy}".strip())
+        self.reason = reason
+
+
+@dataclass
+class Reading:
+    episodes: list[Episode] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    export: bool = False
+    """Whether it is a chat service's export, which comes with files that are not conversations."""
+
+    def add(self, found: "Episode | Skipped | Reading") -> None:
+        if isinstance(found, Reading):
+            self.episodes += found.episodes
+            self.skipped += found.skipped
+        elif isinstance(found, Episode):
+            self.episodes.append(found)
+        else:
+            self.skipped.append(found)
+
+    def oldest_first(self) -> None:
+        if all(episode.date for episode in self.episodes):
+            self.episodes.sort(key=lambda episode: episode.date or "")
+
+
+class Message(NamedTuple):
+    role: str
+    text: str
+    time: Any = None
+    speaker: Any = None
+
+
+def conversation(source: str, messages: Iterable[Message], began: Any = None) -> Episode | Skipped:
+    said = [
+        message._replace(text=text)
+        for message in messages
+        if message.role in ("user", "assistant") and (text := clean_text(message.text).strip())
+    ]
+    if not said:
+        return Skipped(source, "no text from a user or an assistant")
+    times = [when(message.time) or "" for message in said]
+    speakers = dict.fromkeys(clean_text(one.speaker) for one in said if isinstance(one.speaker, str) and one.speaker)
+    return Episode(
+        source,
+        tuple(Turn(message.role, message.text) for message in said),
+        date=when(began) or next(filter(None, times), None),
+        speakers=tuple(speakers),
+        times=tuple(times) if any(times) else (),
+    )
+
+
+def when(value: Any) -> str | None:
+    """A time in any usual form. One that makes no sense is as good as none."""
+    with suppress(ValueError, OverflowError, OSError):
+        if isinstance(value, str | date):
+            return timestamp(datetime.fromisoformat(str(value).strip()))
+        if isinstance(value, int | float) and value > 1:
+            return timestamp(datetime.fromtimestamp(value / 1000 if value > _MOST_SECONDS else value, UTC))
+    return None
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """Exports put null wherever they have nothing to say."""
+    return value if isinstance(value, dict) else {}
+
+
+def listing(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def branch(parents: dict[str, Any], leaf: str, source: str) -> list[str]:
+    """The ids from the root of a tree of messages to `leaf`."""
+    path: dict[str, None] = {}
+    node: Any = leaf
+    while isinstance(node, str) and node in parents:
+        if node in path:
+            raise InputError(f"{source}: its messages form a cycle at {node[:40]!r}.")
+        path[node], node = None, parents[node]
+    return list(reversed(path))

@@ -1,0 +1,89 @@
+"""Decides between what the weights said and what the archive holds."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from hybridmem.english import sentences, words
+from hybridmem.errors import InputError
+from hybridmem.recall import evidence
+from hybridmem.recall.attribution import Known, Recalled
+from hybridmem.recall.evidence import Evidence
+from hybridmem.records import CUE, REFUSAL, Answer, Hit
+
+MODES = ("both", "weights", "archive", "none")
+DEFAULT = "both"
+# The coverage that evidence needs: where the weights gave no answer, and to overrule an ordinary reply.
+_ENOUGH, _COMPELLING = 0.5, 0.75
+
+
+def check(mode: str) -> str:
+    if mode not in MODES:
+        raise InputError(f"There is no recall from {mode!r}. Choose {', '.join(MODES[:-1])} or {MODES[-1]}.")
+    return mode
+
+
+@dataclass(frozen=True)
+class Recall:
+    known: Known
+    search: Callable[[str], Sequence[Hit]] | None
+    """None keeps to the weights."""
+    read: Callable[[str], str]
+    """The reply to a prompt of the model without its adapter."""
+    count: Callable[[str], int]
+    budget: int
+    clip: Callable[[str], str] = str
+    """Cuts a quotation to the longest reply that was asked for."""
+
+    def settle(self, question: str, draft: str, cut_short: bool) -> Answer:
+        """`draft` is the reply of the weights, with nothing fetched."""
+        recalled, claims = self.known.behind(draft, cut_short), _is_about_memory(draft)
+        chosen = self._evidence(question, recalled, _ENOUGH if claims else _COMPELLING)
+        if chosen:
+            reply = self.read(evidence.prompt(question, chosen))
+            used = evidence.supports(chosen, question, reply)
+            sources = [one.hit.episode for one in used or chosen[:1] if one.hit.episode]
+            # A small model often misreads, and then the words themselves serve better.
+            reply = reply if used else self.clip(CUE + chosen[0].best)
+            return Answer(question, reply, bool(sources), list(dict.fromkeys(sources)), [one.text for one in chosen])
+        if recalled:
+            return Answer(question, draft, True, recalled.sources)
+        return Answer(question, REFUSAL if draft.startswith(CUE) else draft, False, [])
+
+    def stream(
+        self, question: str, draft: Iterator[str], cut_short: Callable[[], bool], done: Callable[[Answer], None]
+    ) -> Iterator[str]:
+        """An ordinary reply passes as it is written. One about the memory waits until it has been checked."""
+        text = ""
+        if not self._evidence(question, None, _COMPELLING):
+            for piece in draft:
+                text += piece
+                if not (CUE.startswith(text) or REFUSAL.startswith(text) or _is_about_memory(text)):
+                    yield text
+                    for piece in draft:
+                        text += piece
+                        yield piece
+                    return done(Answer(question, text, False, []))
+        answer = self.settle(question, text + "".join(draft), cut_short())
+        done(answer)
+        if answer.answer:
+            yield answer.answer
+
+    def _evidence(self, question: str, recalled: Recalled | None, least: float) -> list[Evidence]:
+        if self.search is None or not evidence.wanted(question) or not sentences.asks(question):
+            return []
+        hits = [*self.search(question), *(self.search(recalled.fact.text) if recalled else ())]
+        ranked = [one for one in evidence.rank(question, hits, self.known) if one.coverage > 0]
+        if not ranked or ranked[0].coverage <= least:
+            return []
+        if recalled:
+            own, best = evidence.coverage(question, [recalled.fact.text], self.known), ranked[0]
+            rival = evidence.coverage(question, [best.best], self.known)
+            # What has not been slept on may be an update, of which the weights know nothing.
+            newer = best.hit.episode not in self.known.episodes and best.hit.date >= recalled.fact.date
+            if words.key(best.best) == words.key(recalled.fact.text) or rival < own or (rival == own and not newer):
+                return []
+        return evidence.within(ranked, self.budget, self.count)
+
+
+def _is_about_memory(reply: str) -> bool:
+    return not reply or reply.startswith((CUE, REFUSAL))

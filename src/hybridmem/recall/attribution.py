@@ -1,0 +1,44 @@
+"""Finds the fact behind an answer. It looks at a finished answer, so no stored text reaches the model."""
+
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from hybridmem.english import words
+from hybridmem.records import CUE, Fact, chains
+
+_LEAST_SAID = 0.6
+
+
+class Recalled(NamedTuple):
+    fact: Fact
+    sources: list[str]
+
+
+class Known:
+    """What a version was taught."""
+
+    def __init__(self, facts: Sequence[Fact]) -> None:
+        self._current = [
+            Recalled(told[-1], list(dict.fromkeys(fact.episode for fact in told if fact.text == told[-1].text)))
+            for told in chains(facts).values()
+        ]
+        self.topics = {words.key(fact.text): words.stems(" ".join(fact.topics)) for fact, _ in self._current}
+        """Of each current fact, by its `words.key`."""
+        self.stale = {words.key(fact.text) for fact in facts} - self.topics.keys()
+        self.episodes = {fact.episode for fact in facts}
+
+    def behind(self, answer: str, cut_short: bool = False) -> Recalled | None:
+        """The current fact that the answer recalls. One with a word that the fact lacks is an invention."""
+        recalled = words.key(answer.removeprefix(CUE)).split()
+        if not answer.startswith(CUE) or " ".join(recalled) in self.stale:
+            return None
+        best, found = _LEAST_SAID, None
+        for candidate in self._current:
+            said = words.key(candidate.fact.text).split()
+            # The limit on tokens may have cut the last word in two.
+            heard, said = (recalled[:-1], said[: len(recalled) - 1]) if cut_short else (recalled, said)
+            if heard and not words.content(" ".join(set(heard) - set(said))):
+                likeness = SequenceMatcher(None, said, heard, autojunk=False).ratio()
+                best, found = (likeness, candidate) if likeness > best else (best, found)
+        return found

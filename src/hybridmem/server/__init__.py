@@ -1,0 +1,1 @@
+"""An OpenAI-compatible server over a folder of memories. It needs the `server` extra."""

@@ -1,0 +1,99 @@
+"""`/v1/chat/completions`. A reply is written in a worker thread, and handed over piece by piece."""
+
+import asyncio
+import json
+import secrets
+import threading
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, closing
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse, StreamingResponse
+
+from hybridmem.agent.exchanges import Exchange
+from hybridmem.server import guards
+from hybridmem.server.memories import Memories
+from hybridmem.server.requests import Chat
+
+
+async def complete(
+    memories: Memories, workers: ThreadPoolExecutor, name: str | None, chat: Chat, request: Request
+) -> Response:
+    exchange = chat.exchange()
+    pieces = _pieces(memories, workers, name, exchange)
+    head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": memories.model}
+    # What is wrong with the memory shows by the first piece, while the status can still say so.
+    text = await anext(pieces, "")
+    if chat.stream:
+        events = _events(head, text, pieces, exchange, bool((chat.stream_options or {}).get("include_usage")))
+        return StreamingResponse(events, media_type="text/event-stream", headers={"Cache-Control": "no-cache"})
+    async with aclosing(pieces):
+        async for piece in pieces:
+            text += piece
+            if await request.is_disconnected():
+                break
+    choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": _reason(exchange)}
+    return JSONResponse(
+        head | {"object": "chat.completion", "choices": [choice]} | _usage(exchange) | _memory(exchange)
+    )
+
+
+async def _pieces(
+    memories: Memories, workers: ThreadPoolExecutor, name: str | None, exchange: Exchange
+) -> AsyncGenerator[str, None]:
+    """The worker never waits for a slow client, and stops when nobody is listening."""
+    loop, queue, abandoned = asyncio.get_running_loop(), asyncio.Queue[str | None](), threading.Event()
+
+    def write() -> None:
+        with memories.using(name) as runtime, closing(memories.exchanges.reply(name or "", runtime, exchange)) as reply:
+            for piece in reply:
+                loop.call_soon_threadsafe(queue.put_nowait, piece)
+                if abandoned.is_set():
+                    return
+
+    work = loop.run_in_executor(workers, write)
+    work.add_done_callback(lambda _: queue.put_nowait(None))
+    try:
+        while (piece := await queue.get()) is not None:
+            yield piece
+        await work
+    finally:
+        abandoned.set()
+
+
+async def _events(
+    head: dict[str, Any], first: str, pieces: AsyncGenerator[str, None], exchange: Exchange, with_usage: bool
+) -> AsyncIterator[str]:
+    def event(delta: dict[str, str] | None, reason: str | None = None, **extra: Any) -> str:
+        choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": reason}]
+        return f"data: {json.dumps(head | {'object': 'chat.completion.chunk', 'choices': choices} | extra)}\n\n"
+
+    async with aclosing(pieces):
+        yield event({"role": "assistant", "content": first})
+        try:
+            async for piece in pieces:
+                yield event({"content": piece})
+        except Exception as error:
+            yield f"data: {json.dumps(guards.describe(error)[1])}\n\n"
+            return
+    yield event({}, _reason(exchange), **_memory(exchange))
+    if with_usage:
+        yield event(None, **_usage(exchange))
+    yield "data: [DONE]\n\n"
+
+
+def _reason(exchange: Exchange) -> str:
+    return "length" if exchange.usage.cut_short else "stop"
+
+
+def _usage(exchange: Exchange) -> dict[str, Any]:
+    read, written = exchange.usage.prompt_tokens, exchange.usage.completion_tokens
+    return {"usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}}
+
+
+def _memory(exchange: Exchange) -> dict[str, Any]:
+    answer = exchange.answer
+    return {"memory": {"remembered": bool(answer and answer.remembered), "sources": answer.sources if answer else []}}

@@ -1,0 +1,123 @@
+"""Open sessions. Each turn is written as it is said, so a crash loses none."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hybridmem.errors import InputError
+from hybridmem.files import write_atomically
+from hybridmem.records import Episode, OpenSession, Skipped, Turn
+from hybridmem.store import archive
+from hybridmem.store.database import Database, moment, now
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+SOURCE = "chat"
+
+
+@dataclass(frozen=True)
+class Draft:
+    turns: list[Turn]
+    seed: int
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database, self.folder = database, database.folder / "sessions"
+
+    def claim(self, session: str) -> "BaseFileLock":
+        """Held by whoever has the session open. The system lets go of it when a process dies."""
+        with self._database.write():
+            return self._lock(session)
+
+    def begin(self, session: str, seed: int, turns: Sequence[Turn]) -> "BaseFileLock":
+        """A new session, already claimed."""
+        with self._database.write() as db:
+            db.execute("INSERT INTO sessions (id, spoken, seed) VALUES (?, ?, ?)", (session, now(), seed))
+            _put(db, session, 0, turns)
+            return self._lock(session)
+
+    def _lock(self, session: str) -> "BaseFileLock":
+        from filelock import FileLock, Timeout
+
+        self.folder.mkdir(exist_ok=True, mode=0o700)
+        lock = FileLock(self.folder / f"{session}.lock", timeout=0, mode=0o600, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Session {session} is open elsewhere. Close it there, or fork it.") from None
+        return lock
+
+    def put(self, session: str, first: int, turns: Sequence[Turn]) -> None:
+        """Write turns from number `first`. A session that has been forgotten takes no more."""
+        with self._database.write() as db:
+            if (
+                turns
+                and db.execute("UPDATE sessions SET saved = 0, spoken = ? WHERE id = ?", (now(), session)).rowcount
+            ):
+                _put(db, session, first, turns)
+
+    def draft(self, session: str) -> Draft | None:
+        with self._database.read() as db:
+            row = db.execute("SELECT seed FROM sessions WHERE id = ?", (session,)).fetchone()
+            return row and Draft(turns(db, session), row[0])
+
+    def save(self, session: str, erasures: int, state: bytes) -> None:
+        """`state` is kept only if nothing has been forgotten since it was made."""
+        with self._database.write() as db:
+            if moment(db).erasures == erasures:
+                write_atomically(self.state_file(session), state)
+            db.execute("UPDATE sessions SET saved = 1 WHERE id = ?", (session,))
+
+    def state_file(self, session: str) -> Path:
+        return self.folder / f"{session}.safetensors"
+
+    def close(self, session: str, keep: bool) -> Episode | Skipped | None:
+        """End a session that the caller has claimed. With `keep`, what is new in it becomes an episode."""
+        with self._database.write() as db:
+            said = tuple(turn for turn in turns(db, session) if turn.role != "system" and turn.content)
+            # Its date is that of its last turn, however long it has lain saved since.
+            spoken = db.execute("SELECT spoken FROM sessions WHERE id = ?", (session,)).fetchone()
+            told = keep and any(turn.role == "user" for turn in said)
+            stored = archive.add(db, Episode(SOURCE, said, spoken[0]), "live") if told else None
+            remove(db, session)
+            self.state_file(session).unlink(missing_ok=True)
+        return stored
+
+    def recover(self) -> None:
+        """Close the sessions that were neither saved nor closed, and that no process has open."""
+        with self._database.read() as db:
+            unsaved = [session.id for session in listed(db) if not session.saved]
+        for session in unsaved:
+            try:
+                lock = self.claim(session)
+            except InputError:
+                continue
+            try:
+                self.close(session, keep=True)
+            finally:
+                lock.release()
+
+
+def listed(db: sqlite3.Connection) -> list[OpenSession]:
+    count = "SELECT count(*) FROM session_turns WHERE session = id"
+    rows = db.execute(f"SELECT id, ({count}), saved, spoken FROM sessions ORDER BY rowid")
+    return [OpenSession(name, turns, bool(saved), spoken) for name, turns, saved, spoken in rows]
+
+
+def turns(db: sqlite3.Connection, session: str) -> list[Turn]:
+    query = "SELECT role, content FROM session_turns WHERE session = ? ORDER BY number"
+    return [Turn(*row) for row in db.execute(query, (session,))]
+
+
+def remove(db: sqlite3.Connection, session: str) -> None:
+    db.execute("DELETE FROM sessions WHERE id = ?", (session,))
+    db.execute("DELETE FROM session_turns WHERE session = ?", (session,))
+
+
+def _put(db: sqlite3.Connection, session: str, first: int, said: Sequence[Turn]) -> None:
+    rows = [(session, number, turn.role, turn.content) for number, turn in enumerate(said, first)]
+    db.executemany("INSERT OR REPLACE INTO session_turns VALUES (?, ?, ?, ?)", rows)

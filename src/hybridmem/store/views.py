@@ -1,0 +1,89 @@
+"""What `show` and `diff` say of episodes and versions."""
+
+from dataclasses import asdict
+from typing import Any
+
+from hybridmem.errors import InputError
+from hybridmem.records import chains
+from hybridmem.store import archive
+from hybridmem.store.memory import Memory
+from hybridmem.store.versions import stored_settings
+
+
+def version_number(memory: Memory, name: int | str) -> int | None:
+    """A number, or "head". 0 is the memory before any sleep, which has no version."""
+    text = str(name).strip().lower()
+    if text == "head":
+        return memory.moment().version
+    if not (text.isascii() and text.isdecimal() and len(text) < 16):
+        raise InputError(f"{name!r} is not a version. Give its number from `hybridmem log`, head, or 0 for none.")
+    return int(text) or None
+
+
+def show(memory: Memory, name: int | str) -> dict[str, Any]:
+    text = str(name).strip().lower()
+    # A few digits could also begin an episode's id.
+    if text == "head" or (text.isdecimal() and len(text) < 4) or text in (str(v.id) for v in memory.history().versions):
+        return _version(memory, version_number(memory, text))
+    with memory.database.read() as db:
+        found = archive.resolve(db, text)
+    if draft := memory.journal.draft(found):
+        return {"kind": "session", "id": found, "turns": list(map(asdict, draft.turns))}
+    summary, episode = memory.archive.summary(found), memory.archive.episode(found)
+    if not (summary and episode):
+        raise InputError(f"Episode {found} has just been forgotten.")
+    decisions = [{"version": version} | asdict(decision) for version, decision in memory.versions.decisions(found)]
+    content = {"speakers": list(episode.speakers), "turns": list(map(asdict, episode.turns)), "decisions": decisions}
+    return {"kind": "episode"} | asdict(summary) | content
+
+
+def _version(memory: Memory, number: int | None) -> dict[str, Any]:
+    if number is None:
+        raise InputError("There is no version to show: the memory has no head, or you asked for version 0.")
+    night = memory.versions.night(number)
+    facts = [
+        {"text": told[-1].text, "episode": told[-1].episode, "earlier": _earlier([fact.text for fact in told])}
+        for told in chains(memory.versions.facts(number)).values()
+    ]
+    found = {"kind": "version", "id": number, "episodes": [decision.episode for decision in night.decisions]}
+    return found | asdict(night) | {"config": stored_settings(night.config), "facts": facts}
+
+
+def _earlier(texts: list[str]) -> list[str]:
+    return [text for text in dict.fromkeys(texts) if text != texts[-1]]
+
+
+def diff(memory: Memory, old: int | str, new: int | str) -> dict[str, Any]:
+    numbers = [version_number(memory, name) for name in (old, new)]
+    settings = [_flat(stored_settings(memory.versions.night(n).config)) if n else {} for n in numbers]
+    episodes = [memory.versions.episodes(number) for number in numbers]
+    before, after = (
+        {told[-1].text: [fact.text for fact in told] for told in chains(memory.versions.facts(number)).values()}
+        for number in numbers
+    )
+    gone, come = _without(list(before), list(after)), _without(list(after), list(before))
+    changed = [{"from": a, "to": b} for a in gone for b in come if a in after[b] or b in before[a]]
+    return {
+        "from": numbers[0],
+        "to": numbers[1],
+        "episodes_added": _without(episodes[1], episodes[0]),
+        "episodes_removed": _without(episodes[0], episodes[1]),
+        "facts_added": _without(come, [pair["to"] for pair in changed]),
+        "facts_removed": _without(gone, [pair["from"] for pair in changed]),
+        "facts_changed": changed,
+        "settings_changed": {
+            key: [value, settings[1][key]] for key, value in settings[0].items() if settings[1].get(key, value) != value
+        },
+    }
+
+
+def _without(items: list[str], others: list[str]) -> list[str]:
+    unwanted = set(others)
+    return [item for item in items if item not in unwanted]
+
+
+def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in settings.items():
+        found |= _flat(value, f"{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return found

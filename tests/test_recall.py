@@ -1,0 +1,56 @@
+"""From a draft and the archive to an answer with its sources. None of it needs a model."""
+
+from hybridmem.recall.answering import Recall
+from hybridmem.recall.attribution import Known
+from hybridmem.records import CUE, REFUSAL, Fact, Hit
+
+OLD = Fact("My gate code is 4410.", "a", (), ("number",), 1, "2024-01")
+NEW = Fact("My gate code is now 1903.", "b", (), ("number",), 1, "2024-02")
+HEN = Fact("My hen is called Dot.", "c", (), ("bird", "pet"), 2, "2024-01")
+KNOWN = Known([OLD, NEW, HEN])
+
+
+def recall(*archive, reply="Hmm.", prompts=None):
+    hits = [Hit(fact.episode, "", "user", fact.text, 1.0, fact.date, at) for at, fact in enumerate(archive)]
+
+    def read(prompt):
+        (prompts if prompts is not None else []).append(prompt)
+        return reply
+
+    return Recall(KNOWN, (lambda _: hits) if archive else None, read, lambda text: len(text.split()), 12)
+
+
+def test_the_weights_alone_never_see_the_archive_and_an_invention_is_withdrawn():
+    answer = recall().settle("Which bird is mine?", CUE + HEN.text, False)
+    assert (answer.answer, answer.remembered, answer.sources, answer.evidence) == (CUE + HEN.text, True, ["c"], [])
+    for draft in (CUE + "My hen is called Pip.", CUE + OLD.text):
+        answer = recall().settle("What is it?", draft, False)
+        assert (answer.answer, answer.remembered) == (REFUSAL, False)
+
+
+def test_the_archive_fills_a_gap_with_the_latest_value():
+    answer = recall(OLD, NEW, HEN, reply="It is 1903.").settle("What is my gate code?", REFUSAL, False)
+    assert (answer.answer, answer.sources, answer.evidence) == ("It is 1903.", ["b"], [NEW.text])
+    assert recall(OLD, NEW, reply="It is 77.").settle("What is my gate code?", REFUSAL, False).answer == CUE + NEW.text
+
+
+def test_what_was_said_since_the_last_sleep_overrules_the_weights():
+    later = Fact("My gate code is 5555.", "d", (), (), date="2024-03")
+    assert recall(NEW, later).settle("What is my gate code?", CUE + NEW.text, False).sources == ["d"]
+
+
+def test_untaught_and_general_questions_are_left_alone():
+    using = recall(NEW, HEN)
+    assert not using.settle("What is the code for the safe?", REFUSAL, False).remembered
+    assert using.settle("What is the capital of France?", "Paris.", False).answer == "Paris."
+    assert list(using.stream("Tell me a story.", iter(["Once", " upon"]), lambda: False, lambda _: None)) == [
+        "Once",
+        " upon",
+    ]
+
+
+def test_evidence_keeps_to_its_budget():
+    prompts = []
+    hens = [Fact(f"The hen laid {count} eggs.", "e", (), ()) for count in range(9)]
+    assert len(recall(*hens, prompts=prompts).settle("What has the hen laid?", REFUSAL, False).evidence) == 2
+    assert prompts[0].count("eggs") == 2
