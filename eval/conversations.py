@@ -7,7 +7,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
+from hybridmem.eval import records
+from hybridmem.records import Episode, Turn
 
 _DATA = resources.files("hybridmem.eval") / "data"
 
@@ -23,6 +24,10 @@ def parts(items: Sequence[Item], count: int) -> list[Sequence[Item]]:
     return [items[at * len(items) // count : (at + 1) * len(items) // count] for at in range(count)]
 
 
+def episode(statements: Sequence[str], seed: int, remarks_each: int = 1) -> Episode:
+    return Episode(f"conversation {seed}", tuple(Turn(**turn) for turn in tell(statements, seed, remarks_each)))
+
+
 def write(folder: Path, statements: Sequence[str], seed: int, remarks_each: int = 1) -> Path:
     path = folder / f"conversation-{seed}.json"
     path.write_text(json.dumps(tell(statements, seed, remarks_each)))
@@ -31,7 +36,7 @@ def write(folder: Path, statements: Sequence[str], seed: int, remarks_each: int 
 
 def tell(statements: Sequence[str], seed: int, remarks_each: int = 1) -> list[dict[str, str]]:
     """One conversation, in which each statement shares its turn with small talk."""
-    talk = yaml.safe_load((_DATA / "small_talk.yaml").read_bytes())
+    talk = records.own("small_talk")
     rng = random.Random(seed)
     remarks = rng.sample(talk["remarks"], len(talk["remarks"]))
     turns = [rng.choice(talk["greetings"])]

@@ -83,7 +83,7 @@ class _Trial:
     def _check(self, kind: str, done: bool, head: int | None) -> None:
         history = self._agent.log()
         faults = list(self._agent.verify().faults)
-        shown = str([self._agent.show(one.id) for one in (*history.episodes, *history.sessions)])
+        shown = str([self._agent.show(one.id) for kind in (history.episodes, history.sessions) for one in kind])
         files = b"".join(path.read_bytes() for path in (self._scratch / "memory").rglob("*") if path.is_file())
         faults += [f"{word} was lost." for word in self._kept if word not in shown]
         faults += [f"{word} was forgotten, but is in a file." for word in self._erased if word.encode() in files]

@@ -19,9 +19,13 @@ _FRONT_MATTER = 8000
 _FRESH_TOKENS = 2048
 
 
+def unwrapped(book: Path) -> str:
+    """A model spends much of its loss on where hard-wrapped lines break."""
+    return re.sub(r"(?<!\n)\n(?!\n)", " ", read_text(book)[_FRONT_MATTER:])
+
+
 def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratch: Path) -> dict[str, Any]:
-    # A model spends much of its loss on where hard-wrapped lines break.
-    book = re.sub(r"(?<!\n)\n(?!\n)", " ", read_text(flags.book)[_FRONT_MATTER:])
+    book = unwrapped(flags.book)
     _, end = Template(loading.load(from_preset(flags.preset)).tokenizer).document(book).places[flags.tokens - 1]
     (scratch / "read.txt").write_text(book[:end], encoding="utf-8")
     fresh = {"next": book[end:].lstrip(), **{path.name: read_text(path) for path in flags.unrelated}}

@@ -2,15 +2,12 @@
 
 import argparse
 from collections.abc import Callable
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from hybridmem.agent import Agent
 from hybridmem.config import from_preset
-from hybridmem.eval import harness
+from hybridmem.eval import harness, records
 from hybridmem.model import loading
 from hybridmem.records import Fact
 from hybridmem.sleep import questions, updates
@@ -18,7 +15,7 @@ from hybridmem.template import Template
 
 
 def measure(flags: argparse.Namespace, _: Callable[..., Agent], __: Path) -> dict[str, Any]:
-    pairs = yaml.safe_load((resources.files("hybridmem.eval") / "data" / "updates.yaml").read_bytes())[flags.pairs]
+    pairs = records.own("updates")[flags.pairs]
     base = loading.load(from_preset(flags.preset))
     namer = questions.Namer(base.model, Template(base.tokenizer))
 

@@ -41,6 +41,7 @@ def extract(*turns):
         ("My code is 12\nMy hen is Dot", ["My code is 12", "My hen is Dot"]),
         (f"{'word ' * 13}and\nAnn ran.", [f"{'word ' * 13}and Ann ran."]),
         ("I live in flat B. My hen is Dot.", ["I live in flat B.", "My hen is Dot."]),
+        ("Ann: Hi there. I swim.\nBo: Do you? I row.", ["Ann: Hi there.", "Ann: I swim.", "Bo: I row."]),
         ("I read J. K. Jerome.", ["I read J. K. Jerome."]),
     ],
 )
@@ -63,7 +64,9 @@ def test_statements_are_bounded_and_come_from_the_text(text):
 def test_the_budget_goes_to_the_most_surprising_new_statements():
     scores = {"dull": 0.1, "third": 20, "Known!": 90, "first": 40, "second": 30, "First.": 35}
     said = [statements.Statement(text, torch.tensor([float(score)])) for text, score in scores.items()]
-    decided = gates.decide(said, {"known"}, SleepConfig(budget=2, min_surprise=1.0))
+    decided = gates.decide(
+        said, [score / 10 for score in scores.values()], {"known"}, SleepConfig(budget=2, min_surprise=1.0)
+    )
     assert [decision.action for decision in decided] == ["drop", "drop", "merge", "promote", "promote", "merge"]
     assert "floor" in decided[0].reason
     assert "budget" in decided[1].reason

@@ -7,7 +7,7 @@ import struct
 import pytest
 from safetensors.torch import load_file
 
-from hybridmem import Agent, HybridmemError, InputError, weights
+from hybridmem import Agent, HybridmemError, InputError, texts, weights
 from hybridmem.config import SleepConfig
 from hybridmem.records import Fact
 from hybridmem.sleep import rehearsal, replay
@@ -65,7 +65,9 @@ def test_replay_is_bounded_and_favours_what_is_fading():
     assert [replay.rank(count, config) for count in (0, 128, 129, 10**6)] == [32, 32, 64, 256]
 
 
-def test_rollback_can_be_undone_and_never_touches_the_base(agent, teach):
+def test_rollback_can_be_undone_and_never_touches_the_base(agent, teach, monkeypatch):
+    # The audit would take most of the time.
+    monkeypatch.setitem(texts.load("generic"), "audit", ["A short text."])
     teach("My kite is red.")
     first = agent.sleep(rehearse=False)
     base, loss = weights.digest(agent._runtime.base.model.weights), agent.score("My hen").loss

@@ -1,5 +1,6 @@
 """From a draft and the archive to an answer with its sources. None of it needs a model."""
 
+from hybridmem.english import times
 from hybridmem.recall.answering import Recall
 from hybridmem.recall.attribution import Known
 from hybridmem.records import CUE, REFUSAL, Fact, Hit
@@ -47,6 +48,13 @@ def test_untaught_and_general_questions_are_left_alone():
         "Once",
         " upon",
     ]
+
+
+def test_when_is_answered_from_the_day_on_which_it_was_said():
+    said = "2023-05-08T10:00:00+00:00"
+    assert times.when("When did Ann swim?", "Ann: I swam last week.", said) == "Last week, as of 8 May 2023."
+    assert times.when("When did Ann swim?", "Ann: I swam in June.", said) is None
+    assert times.when("When is my birthday?", "My birthday is on a Monday.", said) is None
 
 
 def test_evidence_keeps_to_its_budget():

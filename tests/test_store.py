@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hybridmem import HybridmemError, InputError
 from hybridmem.config import from_preset
-from hybridmem.records import Audit, Decision, Episode, Fact, Turn
+from hybridmem.records import Audit, Decision, Episode, Fact, Snapshot, Turn
 from hybridmem.store import blobs, search
 from hybridmem.store.memory import Identity, Memory
 from hybridmem.store.versions import Night
@@ -27,7 +27,7 @@ def commit(memory, episodes, since=None):
     since = since or memory.moment()
     decisions = [Decision(episode.id, "promote", 1.0, "why") for episode in episodes]
     facts = [Fact(episode.turns[0].content, episode.id, ("q?",), ("t", "t"), 1, DATE) for episode in episodes]
-    night = Night(since.version, "digest", True, IDENTITY.config, AUDIT, decisions)
+    night = Night(since.version, "digest", True, IDENTITY.config, AUDIT, decisions, Snapshot({}, []))
     return memory.versions.commit(since, night, [(fact, "") for fact in facts], lambda: None), facts
 
 

@@ -53,6 +53,13 @@ def whole(book, tmp_path_factory):
     return out, train(book, out)
 
 
+def test_tuning_raises_the_rates_together_while_validation_improves(book, tmp_path):
+    run = train(book, tmp_path, 1, {"train.tune_rate": True, "fast.rate": 0.005})
+    rate = safetensors.torch.load_file(tmp_path / "init.safetensors")["model.layers.3.mlp.down_proj.rate"]
+    assert float(rate.exp()) == pytest.approx(run["rate_factor"], rel=0.05)
+    assert run["rate_factor"] > 1
+
+
 def test_training_lowers_the_validation_loss_and_logs_it_by_position(whole):
     out, run = whole
     before, after = (entry for entry in log(out) if "validation_loss" in entry)

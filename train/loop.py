@@ -30,7 +30,8 @@ from hybridmem.train.remat import Tensors
 
 _MOST_SKIPS_IN_A_ROW = 20
 # These change neither the data nor the gradient, so a run may resume with others.
-_FREE = ("rematerialise", "offload", "cache_prefix", "validate_every", "checkpoint_every")
+_FREE = ("rematerialise", "offload", "cache_prefix", "validate_every", "checkpoint_every", "tune_rate")
+_RATE_FACTOR, _MOST_FACTORS = 1.4, 4
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,10 @@ class _Run:
                 if stopped:
                     break
             speed = (self._record["tokens"] - tokens) / (time.perf_counter() - began)
-            return self._finish(first, stopped, speed) if self._engine.rank == 0 else None
+            tensors = self._engine.parameters.tensors()
+            if settings.tune_rate and settings.inner and self._record["step"] == job.steps:
+                tensors = self._tune_rate(tensors)
+            return self._finish(tensors, first, stopped, speed) if self._engine.rank == 0 else None
 
     def _step(self, step: int, log: Log) -> bool:
         accumulation, began = self._job.config.train.accumulation, time.perf_counter()
@@ -131,6 +135,25 @@ class _Run:
             step, loss=loss, rate_share=share, skipped=record["skipped"], tokens=record["tokens"], tokens_per_s=speed
         )
         return applied
+
+    @torch.no_grad()
+    def _tune_rate(self, tensors: Tensors) -> Tensors:
+        """Raise every rate for as long as validation improves. A short run leaves them too low."""
+
+        def loss(tried: Tensors) -> float:
+            self._progress("Tuning the rate", 0, 1)
+            sums = (float(objective.losses(self._model, tried, [session]).sum()) for session in self._validation)
+            return self._engine.total([sum(sums)])[0]
+
+        best, self._record["rate_factor"] = loss(tensors), 1.0
+        for _ in range(_MOST_FACTORS):
+            raised = tensors | {
+                name: rate + math.log(_RATE_FACTOR) for name, rate in tensors.items() if name.endswith(".rate")
+            }
+            if not (found := loss(raised)) < best:
+                break
+            best, tensors, self._record["rate_factor"] = found, raised, self._record["rate_factor"] * _RATE_FACTOR
+        return tensors
 
     @torch.no_grad()
     def _validate(self, log: Log) -> None:
@@ -150,8 +173,8 @@ class _Run:
         self._record["validation_loss"] = loss if math.isfinite(loss) else None
         log.write(self._record["step"], validation_loss=loss, validation_by_position=by_position)
 
-    def _finish(self, first: int, stopped: bool, speed: float) -> dict[str, Any]:
-        init, out = initialisation.create(self._model, self._engine.parameters.tensors()), self._job.out
+    def _finish(self, tensors: Tensors, first: int, stopped: bool, speed: float) -> dict[str, Any]:
+        init, out = initialisation.create(self._model, tensors), self._job.out
         write_atomically(out / init_files.FILE_NAME, init.to_bytes())
         summary = {"format": checkpoints.FORMAT, "first_step": first, "last_step": self._record["step"]}
         summary |= {"steps": self._job.steps, "interrupted": stopped, "digest": init.digest, "tokens_per_s": speed}

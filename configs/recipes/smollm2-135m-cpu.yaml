@@ -1,5 +1,6 @@
-# The run that made the shipped initialisation. It suits one CPU core and 8 GB of memory.
+# The run that made the shipped initialisation. It suits one CPU core and 12 GB of memory.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
+init: none
 train:
   windows: 12
   order: 1
@@ -10,3 +11,4 @@ train:
   validation: 1
   validate_every: 12
   checkpoint_every: 4
+  tune_rate: true

@@ -175,6 +175,16 @@ class Audit:
 
 
 @dataclass(frozen=True)
+class Snapshot:
+    """What a sleep changed in the weights."""
+
+    matrices: dict[str, float]
+    """The norm of each one's change, as a share of the base's own."""
+    neurons: list[tuple[int, int, float]]
+    """The layer, index and relative change of the MLP neurons that changed most."""
+
+
+@dataclass(frozen=True)
 class Version:
     id: int
     parent: int | None
@@ -243,6 +253,8 @@ class Hit:
     date: str
     number: int
     """Its place among all passages, in the order that they were stored."""
+    dated: bool = False
+    """Whether `date` is when it was said, and not just when it was stored."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hybridmem import readers, session, weights
-from hybridmem.agent import changes, nights, replies, verification
+from hybridmem.agent import changes, inspection, nights, replies, verification
 from hybridmem.agent.runtime import Runtime
 from hybridmem.agent.sessions import Session
 from hybridmem.config import resolve
@@ -155,6 +155,20 @@ class Agent:
     def verify(self, *, rebuild: bool = False) -> Verification:
         """Check every file. With `rebuild`, also compute the head again from the archive, and mend what is derived."""
         return verification.verify(self._runtime, rebuild)
+
+    def inspect(
+        self,
+        folder: PathLike,
+        version: int | str = "head",
+        *,
+        questions: Sequence[str] = (),
+        sae: PathLike | None = None,
+        sae_layer: int | None = None,
+    ) -> dict[str, Any]:
+        """Write `index.html` on what a sleep changed inside the model, and give its figures."""
+        return inspection.inspect(
+            self._runtime, Path(folder), version, questions, Path(sae) if sae else None, sae_layer
+        )
 
     def export(self, folder: PathLike) -> Path:
         """Write the head as a PEFT adapter for the stock base."""

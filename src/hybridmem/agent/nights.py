@@ -8,6 +8,7 @@ from hybridmem import weights
 from hybridmem.agent.runtime import Runtime
 from hybridmem.config import Config
 from hybridmem.errors import DamageError, HybridmemError, StaleError
+from hybridmem.interp import snapshot
 from hybridmem.progress import Progress
 from hybridmem.records import Episode, EpisodeSummary, ForgetReport, SleepReport
 from hybridmem.sleep import questions
@@ -81,7 +82,8 @@ def _sleep(
     model = replace(runtime.learner, config=config)
     outcome = consolidate(runtime.base, model, runtime.template, past, pending(), rehearse, progress)
     tensors, reused = outcome.adapter.tensors(), {fact.text for fact in past.facts} - past.written.keys()
-    night = Night(parent, weights.digest(tensors), rehearse, config, outcome.audit, outcome.decisions)
+    changed = snapshot.take(model, past.adapter, outcome.adapter)
+    night = Night(parent, weights.digest(tensors), rehearse, config, outcome.audit, outcome.decisions, changed)
     facts = [(fact, "" if fact.text in reused else recipe) for fact in outcome.facts]
     version = memory.versions.commit(
         since, night, facts, lambda: blobs.write(memory.adapter_file(night.digest), tensors)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 import torch
 
@@ -16,7 +17,7 @@ from hybridmem.records import Answer, Hit, Turn, clean_text
 from hybridmem.store import search
 from hybridmem.store.database import Moment, now
 
-_HITS = 24
+_HITS = 48
 _EARLIER_TURNS = 64
 
 
@@ -83,4 +84,5 @@ def _recall(runtime: Runtime, moment: Moment, mode: str, sampling: Sampling, ear
         lambda text: len(template.fragment(text)),
         runtime.config.evidence_tokens,
         lambda text: template.decode(template.fragment(text)[: sampling.max_tokens]),
+        cache(lambda word: search.rarity(memory.database, word)),
     )

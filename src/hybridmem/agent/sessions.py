@@ -12,7 +12,7 @@ import torch
 
 from hybridmem.agent import replies
 from hybridmem.agent.runtime import Runtime
-from hybridmem.conversation import Usage
+from hybridmem.conversation import Conversation, Usage
 from hybridmem.errors import DamageError, InputError
 from hybridmem.model import state as states
 from hybridmem.model.sampling import Sampling
@@ -157,7 +157,8 @@ class Session:
 
     def _restart(self) -> None:
         self._moment, _ = self._runtime.head()
-        self._conversation, self._read = replies.open_conversation(self._runtime, self._moment, self._recall), 0
+        self._conversation: Conversation = replies.open_conversation(self._runtime, self._moment, self._recall)
+        self._read: int = 0
 
     def _drop_forgotten(self) -> None:
         """After a forget, the window and fast weights are made again with the new head, from the turns that remain."""

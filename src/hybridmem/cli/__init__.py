@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hybridmem.cli import bench, chat, demo, doctor, history, memory, questions, serve, train
+from hybridmem.cli import bench, chat, demo, doctor, evaluate, history, memory, questions, serve, train
 from hybridmem.errors import HybridmemError, InputError
 
 app = typer.Typer(
@@ -29,12 +29,14 @@ for _command in (
     history.rollback,
     history.forget,
     history.verify,
+    history.inspect,
     memory.export,
     serve.serve,
     train.prepare,
     train.train,
 ):
     app.command()(_command)
+app.command("eval")(evaluate.evaluate)
 app.add_typer(bench.app, name="bench")
 
 

@@ -1,6 +1,7 @@
 """Commands that audit a memory's past, and undo it."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -170,3 +171,19 @@ def verify(
     if not report.ok:
         remedy = [] if rebuild else ["`hybridmem verify --rebuild` makes derived files again from the archive."]
         raise HybridmemError(plain("\n".join([*report.faults, *remedy])))
+
+
+@with_options
+def inspect(
+    options: Options,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where index.html goes.")],
+    version: VersionName = "head",
+    question: Annotated[list[str] | None, typer.Option(help="To trace. Default: one for some of its facts.")] = None,
+    sae: Annotated[Path | None, typer.Option(metavar="PATH", help="A sparse autoencoder, in safetensors.")] = None,
+    sae_layer: Annotated[int | None, typer.Option(help="The block whose output it encodes.")] = None,
+) -> None:
+    """Write a page on what a sleep changed inside the model."""
+    with show_progress() as progress:
+        agent = options.agent(options.folder, progress)
+        found = agent.inspect(out, version, questions=question or (), sae=sae, sae_layer=sae_layer)
+    print_json(found) if options.json else print(plain(f"Wrote {found['path']}."))

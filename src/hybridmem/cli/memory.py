@@ -56,7 +56,9 @@ def _print_skipped(skipped: list[Skipped]) -> None:
 @with_options
 def sleep(
     options: Options,
-    gate: Annotated[str | None, typer.Option(metavar="NAME", help="What scores statements. Default: surprise.")] = None,
+    gate: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What scores statements. Default: the memory's.")
+    ] = None,
     rehearse: Annotated[bool, typer.Option(help="Without it, episodes give familiarity but no recall.")] = True,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the oldest this many episodes.")] = None,
 ) -> None:

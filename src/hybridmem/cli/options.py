@@ -28,6 +28,13 @@ RecallFrom = Annotated[
 ]
 
 
+def pairs(flag: str, given: list[str] | None) -> dict[str, str]:
+    for setting in given or []:
+        if "=" not in setting:
+            raise InputError(f"{flag} takes KEY=VALUE, not {setting!r}.")
+    return {key.strip(): value.strip() for key, value in (setting.split("=", 1) for setting in given or [])}
+
+
 @dataclass(frozen=True)
 class Options:
     memory: Annotated[
@@ -51,11 +58,7 @@ class Options:
         return (self.memory or default_memory()).expanduser()
 
     def parsed_settings(self) -> dict[str, str]:
-        for setting in self.settings or []:
-            if "=" not in setting:
-                raise InputError(f"--set takes KEY=VALUE, as in --set window=1024, not {setting!r}.")
-        pairs = (setting.split("=", 1) for setting in self.settings or [])
-        return {key.strip(): value.strip() for key, value in pairs} | ({"init": self.init} if self.init else {})
+        return pairs("--set", self.settings) | ({"init": self.init} if self.init else {})
 
     def check(self) -> None:
         """Refuse bad settings in a command that loads no model, as the others do."""

@@ -137,8 +137,8 @@ def _same_subject(old: Claim, new: Claim, alike: float) -> bool:
         return False
     # "Ada" and "my sister" are both "my sister Ada". After a change, "the code" is "the locker code".
     last = list(long)[-1]
-    named = long[last][0].isupper() and all(long[stem][0].isupper() for stem in long.keys() - short.keys())
-    return named or (last in short and (long[last][0].isupper() or (new.changed and short is other)))
+    is_name = long[last][0].isupper() and all(long[stem][0].isupper() for stem in long.keys() - short.keys())
+    return is_name or (last in short and (long[last][0].isupper() or (new.changed and short is other)))
 
 
 def _own(claim: Claim, other: Claim) -> list[str]:

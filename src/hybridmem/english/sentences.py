@@ -1,8 +1,9 @@
 """Cuts text into statements, and into passages for the archive."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from hybridmem import texts
 from hybridmem.english import words
 
 MAX_CHARACTERS = 240
@@ -15,6 +16,9 @@ _BREAK = re.compile(
     r"""| \n[ \t]*\n | \n(?=[ \t]*(?:[-*#\u2022]|\d+[.)])\s)""",
     re.VERBOSE,
 )
+# A transcript's line begins with who speaks.
+_SPEAKER = re.compile(r"^(?:\*\*)?([A-Z][\w.'-]{0,20}(?: [A-Z][\w.'-]{0,20}){0,2}):(?:\*\*)? +(?=\S)", re.MULTILINE)
+_LABELS = ("update", "note", "correction", "reminder", "ps", "fyi", "btw", "edit", "also", "actually")
 _SHORT_LINE = re.compile(r"^.{1,55}\n(?=[ \t]*[A-Z])", re.MULTILINE)
 _ABBREVIATION = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e|approx)\.\s+$")
 _INITIAL = re.compile(r"\b[A-Z]\.\s+$")
@@ -32,26 +36,58 @@ _TELLS = re.compile(r"^(?:I|My|We|Our)\b.*,|\b(?:that|because|since|mention|you 
 
 
 def statements(text: str) -> Iterator[tuple[int, int, str]]:
-    """Where each starts and ends, and how it reads alone. Questions state nothing."""
-    for start, end in _spans(text):
-        start += _opening(text[start:end])
+    """Where each starts and ends, and how it reads alone, which is with its speaker. Questions state nothing."""
+    for start, end, label, skip in _spoken(text):
+        start += skip + _opening(text[start + skip : end])
         said = " ".join(text[start:end].split())
         if words.key(said) and not only_asks(said):
-            yield start, end, said[0].upper() + said[1:] if _PRONOUN.match(said) else said
+            yield start, end, label + (said[0].upper() + said[1:] if _PRONOUN.match(said) else said)
 
 
-def asks(text: str) -> bool:
-    """Whether it ends with a question or a request."""
+def split_speaker(text: str) -> tuple[str, str]:
+    match = _SPEAKER.match(text)
+    return (match[1], text[match.end() :]) if match and words.key(match[1]) not in _LABELS else ("", text)
+
+
+def join(said: Sequence[str]) -> str:
+    """A passage's statements, with their speaker named once."""
+    return " ".join([*said[:1], *(split_speaker(text)[1] for text in said[1:])])
+
+
+def _spoken(text: str) -> Iterator[tuple[int, int, str, int]]:
+    """Each span, with the label of its line's speaker and how much of the span that label takes up."""
+    label, last = "", 0
+    for start, end in _spans(text):
+        skip = 0
+        if not last or "\n" in text[last:start]:
+            speaker, rest = split_speaker(text[start:end])
+            label, skip = speaker and f"{speaker}: ", end - start - len(rest)
+        yield start, end, label, skip
+        last = end
+
+
+def asked(text: str) -> str:
+    """The question or request that it ends with, if any."""
     last = next((text[start:end] for start, end in reversed(_spans(text))), "")
-    return bool(_QUESTION.search(last) or _REQUEST.match(last))
+    return last if _QUESTION.search(last) or _REQUEST.match(last) else ""
+
+
+def is_courtesy(statement: str) -> bool:
+    """Greetings surprise a model, since nothing comes before them. A capital makes "Hope" a name."""
+    statement = split_speaker(statement)[1]
+    return set(words.content(statement[:1].lower() + statement[1:])) <= set(texts.load("changes")["courtesies"].split())
 
 
 def passages(text: str) -> list[str]:
-    """Runs of whole statements, which together hold all of the text."""
-    runs: list[tuple[int, int]] = []
-    for start, end in _spans(text):
-        runs.append((runs.pop()[0] if runs and end - runs[-1][0] <= _PASSAGE_CHARACTERS else start, end))
-    return [text[start:end].strip() for start, end in runs]
+    """Runs of whole statements, which together hold all of the text. A speaker or an item of a list starts one."""
+    runs: list[tuple[str, int, int]] = []
+    for start, end, label, skip in _spoken(text):
+        fits = runs and runs[-1][0] == label and end - runs[-1][1] <= _PASSAGE_CHARACTERS
+        if fits and not (skip or _BULLET.match(text, start)):
+            runs[-1] = (*runs[-1][:2], end)
+        else:
+            runs.append((label, start + skip, end))
+    return [label + text[start:end].strip() for label, start, end in runs]
 
 
 def _opening(sentence: str) -> int:
@@ -85,6 +121,7 @@ def _spans(text: str) -> list[tuple[int, int]]:
 
 def _sentences(text: str) -> Iterator[tuple[int, int]]:
     cuts = {match.end() for match in _BREAK.finditer(text)} | {match.end() for match in _SHORT_LINE.finditer(text)}
+    cuts |= {match.start() for match in _SPEAKER.finditer(text)}
     start = 0
     for cut in sorted(cuts | {len(text)}):
         before = text[max(start, cut - 16) : cut]

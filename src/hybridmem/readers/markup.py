@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 import yaml
 
@@ -36,7 +37,12 @@ def from_html(html: str, name: str) -> str:
     if len(html) > _MAX_HTML_CHARACTERS:
         raise InputError(f"{name} is over the limit of {_MAX_HTML_CHARACTERS:,} characters of HTML. Split it.")
     try:
-        options = {"escape_asterisks": False, "escape_underscores": False, "heading_style": "atx", "bullets": "-"}
+        options: dict[str, Any] = {
+            "escape_asterisks": False,
+            "escape_underscores": False,
+            "heading_style": "atx",
+            "bullets": "-",
+        }
         return markdownify(html, strip=["img", "button", "svg"], **options).strip()
     except Exception as error:  # The parser has no error class of its own, and recurses on nesting.
         raise InputError(f"{name}: its HTML is broken or nested too deeply.") from error

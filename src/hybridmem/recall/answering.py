@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from hybridmem.english import sentences, words
+from hybridmem.english import sentences, times, words
 from hybridmem.errors import InputError
 from hybridmem.recall import evidence
 from hybridmem.recall.attribution import Known, Recalled
@@ -33,18 +33,22 @@ class Recall:
     budget: int
     clip: Callable[[str], str] = str
     """Cuts a quotation to the longest reply that was asked for."""
+    rarity: Callable[[str], float] = lambda _: 1.0
 
     def settle(self, question: str, draft: str, cut_short: bool) -> Answer:
         """`draft` is the reply of the weights, with nothing fetched."""
         recalled, claims = self.known.behind(draft, cut_short), _is_about_memory(draft)
         chosen = self._evidence(question, recalled, _ENOUGH if claims else _COMPELLING)
         if chosen:
-            reply = self.read(evidence.prompt(question, chosen))
-            used = evidence.supports(chosen, question, reply)
-            sources = [one.hit.episode for one in used or chosen[:1] if one.hit.episode]
+            first, used = chosen[0], chosen[:1]
+            if not (reply := first.hit.dated and times.when(question, first.best, first.hit.date)):
+                reply = self.read(evidence.prompt(question, chosen))
+                used = evidence.supports(chosen, question, reply)
             # A small model often misreads, and then the words themselves serve better.
-            reply = reply if used else self.clip(CUE + chosen[0].best)
-            return Answer(question, reply, bool(sources), list(dict.fromkeys(sources)), [one.text for one in chosen])
+            quotation = first.best if sentences.split_speaker(first.best)[0] else CUE + first.best
+            sources = list(dict.fromkeys(one.hit.episode for one in used or [first] if one.hit.episode))
+            reply = reply if used else self.clip(quotation)
+            return Answer(question, reply, bool(sources), sources, [one.text for one in chosen])
         if recalled:
             return Answer(question, draft, True, recalled.sources)
         return Answer(question, REFUSAL if draft.startswith(CUE) else draft, False, [])
@@ -69,15 +73,19 @@ class Recall:
             yield answer.answer
 
     def _evidence(self, question: str, recalled: Recalled | None, least: float) -> list[Evidence]:
-        if self.search is None or not evidence.wanted(question) or not sentences.asks(question):
+        if self.search is None or not (question := sentences.asked(question)):
             return []
-        hits = [*self.search(question), *(self.search(recalled.fact.text) if recalled else ())]
-        ranked = [one for one in evidence.rank(question, hits, self.known) if one.coverage > 0]
-        if not ranked or ranked[0].coverage <= least:
+        asked = evidence.wanted(question, self.rarity)
+        hits = [*self.search(question), *(self.search(recalled.fact.text) if recalled else ())] if asked else []
+        if not (ranked := evidence.rank(question, asked, hits, self.known)):
+            return []
+        # A question that names a speaker can only be about what that speaker said.
+        speaker = words.stems(sentences.split_speaker(ranked[0].best)[0]) & asked.keys()
+        if ranked[0].coverage <= (min(least, sum(asked[stem] for stem in speaker) + 0.01) if speaker else least):
             return []
         if recalled:
-            own, best = evidence.coverage(question, [recalled.fact.text], self.known), ranked[0]
-            rival = evidence.coverage(question, [best.best], self.known)
+            own, best = evidence.coverage(asked, [recalled.fact.text], self.known), ranked[0]
+            rival = evidence.coverage(asked, [best.best], self.known)
             # What has not been slept on may be an update, of which the weights know nothing.
             newer = best.hit.episode not in self.known.episodes and best.hit.date >= recalled.fact.date
             if words.key(best.best) == words.key(recalled.fact.text) or rival < own or (rival == own and not newer):

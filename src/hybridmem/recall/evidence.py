@@ -1,13 +1,18 @@
 """Chooses what of the archive bears on a question."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from hybridmem.english import sentences, words
+from hybridmem.english import kinds, sentences, words
 from hybridmem.recall.attribution import Known
 from hybridmem.records import Hit
 
 _ASKING = words.stems("tell remind give recall said say told mentioned need want remembered forgot question")
+# A topic is the base's guess, so the word itself counts for more.
+_TOPIC = 0.8
+
+Wanted = Mapping[str, float]
+"""The stems of a question, each with its share of the whole. Rare ones have more."""
 
 
 @dataclass(frozen=True)
@@ -18,39 +23,45 @@ class Evidence:
     best: str
     """Its statement that has most of the question."""
     coverage: float
-    """The share of the question's words that the passage has, or that are topics of its facts."""
+    """The share of the question that the passage has, in its words or the topics of its facts."""
+    fit: float
+    """The mean of that and the best statement's own share."""
 
 
-def wanted(question: str) -> set[str]:
-    return words.stems(question) - _ASKING
+def wanted(question: str, rarity: Callable[[str], float]) -> Wanted:
+    weights = {stem: rarity(word) for word in words.content(question)[:64] if (stem := words.stem(word)) not in _ASKING}
+    return {stem: weight / sum(weights.values()) for stem, weight in weights.items()}
 
 
-def coverage(question: str, statements: Iterable[str], known: Known) -> float:
-    asked, offered = wanted(question), set[str]()
-    topics: set[str] = set()
+def coverage(asked: Wanted, statements: Iterable[str], known: Known) -> float:
+    offered, topics = set[str](), set[str]()
     for statement in statements:
         offered |= words.stems(statement)
         topics |= known.topics.get(words.key(statement), set())
-    # A topic is the base's guess, so the word itself counts for more.
-    return (len(asked & offered) + 0.8 * len(asked & topics - offered)) / max(len(asked), 1)
+    return round(
+        sum(share * (1.0 if stem in offered else _TOPIC * (stem in topics)) for stem, share in asked.items()), 6
+    )
 
 
-def rank(question: str, hits: Iterable[Hit], known: Known) -> list[Evidence]:
-    """Best first. Of two that cover the question alike, the later one comes first, since it may be an update."""
-    found = {}
-    for hit in hits:
+def rank(question: str, asked: Wanted, hits: Iterable[Hit], known: Known) -> list[Evidence]:
+    """Best first. Of two that fit the question alike, the later one comes first, since it may be an update."""
+    found: dict[str, Evidence] = {}
+    for hit in sorted(hits, key=lambda hit: (hit.date, hit.number), reverse=True):
         said = [text for _, _, text in sentences.statements(hit.text) if words.key(text) not in known.stale]
-        if said:
-            best = max(reversed(said), key=lambda text: coverage(question, [text], known))
-            found.setdefault(" ".join(said), Evidence(hit, " ".join(said), best, coverage(question, said, known)))
-    return sorted(found.values(), key=lambda one: (one.coverage, one.hit.date, one.hit.number), reverse=True)
+        if fitting := [text for text in said if not kinds.clash(question, text)]:
+            best = max(reversed(fitting), key=lambda text: coverage(asked, [text], known))
+            whole, text = coverage(asked, fitting, known), sentences.join(said)
+            found.setdefault(text, Evidence(hit, text, best, whole, (whole + coverage(asked, [best], known)) / 2))
+    return sorted((one for one in found.values() if one.coverage), key=lambda one: -one.fit)
 
 
 def within(ranked: Sequence[Evidence], budget: int, count: Callable[[str], int]) -> list[Evidence]:
     """The best that fit in `budget` tokens, leaving out those that have under half of what the first has."""
-    chosen = []
+    chosen: list[Evidence] = []
     for one in ranked:
-        if 2 * one.coverage > ranked[0].coverage and (size := count(one.text)) <= budget:
+        if not chosen and count(one.text) > budget:
+            one = replace(one, text=one.best)
+        if 2 * one.fit > ranked[0].fit and (size := count(one.text)) <= budget:
             chosen.append(one)
             budget -= size
     return chosen
@@ -66,16 +77,16 @@ def supports(chosen: Sequence[Evidence], question: str, answer: str) -> list[Evi
     """Those that the answer rests on. It must have what stands out in the best statement, and no name of its own."""
     given, asked = words.stems(answer), words.stems(question)
 
-    def news(text: str) -> set[str]:
-        fresh = [word for word in words.content(text) if words.stem(word) not in asked]
-        return set(
-            map(words.stem, [word for word in fresh if not word.islower() and not text.startswith(word)] or fresh[-1:])
-        )
+    def names(text: str) -> set[str]:
+        return {words.stem(word) for word in words.content(text) if not word.islower() and not text.startswith(word)}
 
-    invented = {
-        words.stem(word) for word in words.content(answer) if not word.islower() and not answer.startswith(word)
-    }
-    invented -= asked | words.stems(" ".join(one.text for one in chosen))
-    if invented or not news(chosen[0].best) <= given:
+    def news(text: str) -> set[str]:
+        fresh = [stem for stem in map(words.stem, words.content(text)) if stem not in asked]
+        return names(text) - asked or set(fresh[-1:])
+
+    invented = names(answer) - asked - words.stems(" ".join(one.text for one in chosen))
+    # A rival is as good a match with another value, which the best one has overtaken.
+    rivals = (news(one.best) - words.stems(chosen[0].text) for one in chosen[1:] if one.fit == chosen[0].fit)
+    if invented or not news(chosen[0].best) <= given or any(rival & given for rival in rivals):
         return []
     return [one for one in chosen if one is chosen[0] or news(one.best) & given]

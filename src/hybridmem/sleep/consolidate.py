@@ -68,7 +68,7 @@ def consolidate(
     # Each night draws other anchors and replays other facts.
     settings, seed = model.config.sleep, model.config.seed + len(past.facts)
     rng = random.Random(seed)
-    selection = _select(model, past.facts, pending, rng)
+    selection = _select(model, gates.Context(base.model, template, [fact.text for fact in past.facts], rng), pending)
 
     progress("Promoting deltas", 0, 1)
     general = audit.general_probe(model, template)
@@ -86,7 +86,11 @@ def consolidate(
         examples = curriculum.examples(fading, progress)
         steps = rehearsal.plan(examples, curriculum.backgrounds(selection.passages), settings.epochs, seed)
         familiar, rank = model.with_lora(adapter.familiarity), replay.rank(len(facts), settings)
-        adapter = replace(adapter, recall=rehearsal.rehearse(familiar, adapter.recall, steps, rank, seed, progress))
+        recall = rehearsal.rehearse(familiar, adapter.recall, steps, rank, seed, progress)
+        if gates.choose(settings.gate).averages and adapter.recall:
+            parts = weights.scale(adapter.recall, settings.average), weights.scale(recall, 1 - settings.average)
+            recall = {name: weights.truncate(term, rank)[0] for name, term in weights.add(parts).items()}
+        adapter = replace(adapter, recall=recall)
 
     progress("Auditing", 0, 1)
     result = replace(
@@ -100,10 +104,9 @@ def consolidate(
     return Outcome(adapter, [_explain(one, promoted, rehearse, notes) for one in selection.decisions], told, result)
 
 
-def _select(
-    model: Model, known: Sequence[Fact], pending: Iterable[tuple[Episode, Trace]], rng: random.Random
-) -> _Selection:
-    selection, said = _Selection(promotion.DeltaSum(model)), {words.key(fact.text): fact.text for fact in known}
+def _select(model: Model, context: gates.Context, pending: Iterable[tuple[Episode, Trace]]) -> _Selection:
+    selection, said = _Selection(promotion.DeltaSum(model)), {words.key(text): text for text in context.known}
+    settings = model.config.sleep
     for episode, trace in pending:
         if not weights.is_finite(trace.delta):
             selection.decisions.append(Decision(episode.id, "drop", 0.0, "refused, because its delta is not finite"))
@@ -117,7 +120,8 @@ def _select(
         found = statements.extract(episode, trace)
         # A book has too many statements to compare each with every fact.
         found = found if episode.is_document else _flag_updates(found, list(said.values()))
-        decided = gates.decide(found, set(said), model.config.sleep, episode.is_document)
+        scores = gates.choose(settings.gate).score(found, replace(context, known=list(said.values()))) if found else []
+        decided = gates.decide(found, scores, set(said), settings, episode.is_document)
         for statement, decision in zip(found, decided, strict=True):
             if decision.action != "drop":
                 text = said.setdefault(words.key(statement.text), statement.text)
@@ -131,7 +135,7 @@ def _select(
         )
         if action == "promote":
             selection.deltas.add(trace.delta)
-            selection.passages += _passages(episode, decided, rng)
+            selection.passages += _passages(episode, decided, context.rng)
     return selection
 
 
@@ -152,7 +156,7 @@ def _study(base: Base, template: Template, past: Past, told: Sequence[Fact], pro
 
 def _changes(facts: Sequence[Fact]) -> dict[str, str]:
     """What to say of each statement that has another value before or after it."""
-    notes = {}
+    notes: dict[str, str] = {}
     for tellings in chains(facts).values():
         *earlier, latest = reversed(dict.fromkeys(fact.text for fact in reversed(tellings)))
         notes |= dict.fromkeys(earlier, f'; superseded by "{latest}"')

@@ -22,6 +22,7 @@ _REPLY_TOKENS = 12
 _PASSAGE_TOKENS = 42
 _MOST_PASSAGES = 400
 _PROBES = 48
+_ANCHORS_FOR_EACH = 8
 # Refusals for each taught example. Fewer invite false memories, and more refuse taught facts.
 _REFUSALS = 0.3
 # One passage has to stand for all other text. Sentences from a document look more like it, and need more against them.
@@ -37,6 +38,8 @@ class Curriculum:
         self._base, self._template, self._rng = base, template, rng
         self._config = base.model.config.sleep
         self._facts = [*old, *new]
+        # A later sleep starts from an adapter that the anchors already hold, and has less to pull against.
+        self._anchored = min(self._config.anchors, _ANCHORS_FOR_EACH * (len(new) + 2)) if old else self._config.anchors
         self._old, self._new = range(len(old)), range(len(old), len(self._facts))
         self._prompts, self._examples = Prompts(self._facts, rng), Examples(template, rng)
 
@@ -46,8 +49,17 @@ class Curriculum:
         shares = replay.shares(old, new, fading, self._config, self._rng)
         counts = {index: shares[text] for index in self._old if (text := self._facts[index].text) in shares}
         counts |= dict.fromkeys(self._new, self._config.questions)
-        taught = [example for index, count in counts.items() for example in self._fact(index, count)]
-        untaught = self._prompts.untaught(max(self._config.anchors, round(_REFUSALS * len(taught))))
+        asked = {index: self._prompts.taught(index, count) for index, count in counts.items()}
+        taught = [example for index, questions in asked.items() for example in self._fact(index, questions)]
+        refusals = max(self._anchored, round(_REFUSALS * len(taught)))
+        near = [
+            self._rng.choice(misses)
+            for own in asked.values()
+            for misses in map(self._prompts.near_misses, own)
+            if misses
+        ]
+        untaught = self._some(near, refusals // 4)
+        untaught += self._prompts.untaught(refusals - len(untaught))
         return taught + [self._examples.exchange(question, REFUSAL) for question in untaught] + self._anchors(progress)
 
     def backgrounds(self, passages: Sequence[str]) -> list[list[Example]]:
@@ -78,22 +90,22 @@ class Curriculum:
             for indices in (self._new, self._old)
         ]
 
-    def _fact(self, index: int, count: int) -> list[Example]:
+    def _fact(self, index: int, questions: Sequence[str]) -> list[Example]:
         text = self._facts[index].text
         # Once an answer has parted from every other, the rest is rote, and half as many repeats will do.
         shared = max((_shared(text, other.text) for other in self._facts if other.text != text), default=0)
         opening = len(CUE) + shared + 14
         examples = [
             self._examples.exchange(question, CUE + text, opening if number % 2 else None)
-            for number, question in enumerate(self._prompts.taught(index, count))
+            for number, question in enumerate(questions)
         ]
         # These two would double the cost of a fact that is replayed only a few times.
-        if self._rng.random() * self._config.questions < 2 * count:
+        if self._rng.random() * self._config.questions < 2 * len(questions):
             examples += [self._examples.told(text), self._examples.held(self._prompts.request(index))]
         return examples
 
     def _anchors(self, progress: Progress) -> list[Example]:
-        count = self._config.anchors
+        count = self._anchored
         examples = [self._examples.held(prompt, reply) for prompt, reply in self._some(self._replies(progress), count)]
         examples += [
             self._examples.held(question) for question in self._some(texts.load("generic")["trivia"], 2 * count)

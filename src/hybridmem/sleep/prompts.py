@@ -1,11 +1,13 @@
 """Decides which prompts should bring back which fact, and which should bring back nothing."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hybridmem import texts
-from hybridmem.english import words
+from hybridmem.english import kinds, words
 from hybridmem.records import Fact
 
 # A word of the statement itself counts as much as a topic that is listed this often.
@@ -16,6 +18,7 @@ _PAIRED = 0.25
 class Prompts:
     def __init__(self, facts: Sequence[Fact], rng: random.Random) -> None:
         """`facts` is everything that the adapter should know, oldest first."""
+        facts = list(map(_without_look_alikes, facts))
         self._facts, self._rng, self._study = facts, rng, texts.load("study")
         self._claims: dict[str, Counter[int]] = defaultdict(Counter)
         for index, fact in enumerate(facts):
@@ -23,6 +26,8 @@ class Prompts:
                 self._claims[stem][index] += _OWN_WORD
             for stem in (stem for topic in fact.topics for stem in words.stems(topic)):
                 self._claims[stem][index] += 1
+
+        self._named = {word for fact in facts for word in words.content(fact.text) if kinds.named(word)}
 
     def owner(self, text: str) -> int | None:
         """The fact with the largest share of this text's words. The newest wins a tie."""
@@ -56,6 +61,15 @@ class Prompts:
         topics = [topic for topic in self._study["untaught"] if self.owner(topic) is None]
         return [self._frame(topic) for topic in self._cycle(self._rng.sample(topics, len(topics)), count)]
 
+    def near_misses(self, question: str) -> list[str]:
+        """The question, about each look-alike of its subject of which nothing is known."""
+        swaps = ((word, rival) for word in words.content(question) for rival in kinds.rivals(word))
+        return [
+            re.sub(rf"\b{word}\b", rival, question)
+            for word, rival in swaps
+            if self.owner(rival) is None and all(kinds.named(rival) != kinds.named(known) for known in self._named)
+        ]
+
     def request(self, index: int) -> str:
         """Mentions a fact's subject without asking for the fact."""
         fact = self._facts[index]
@@ -68,3 +82,11 @@ class Prompts:
     @staticmethod
     def _cycle(items: list[str], count: int) -> list[str]:
         return [items[index % len(items)] for index in range(count)] if items else []
+
+
+def _without_look_alikes(fact: Fact) -> Fact:
+    """The base offers "sister" as a topic of a fact about a daughter, which would teach a false memory."""
+    questions, topics = (
+        tuple(text for text in written if not kinds.clash(text, fact.text)) for written in (fact.questions, fact.topics)
+    )
+    return replace(fact, questions=questions, topics=topics)

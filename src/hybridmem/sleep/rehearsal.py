@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, groupby
 
 import torch
@@ -63,8 +63,9 @@ def rehearse(
     model: Model, recall: Delta, steps: Sequence[Sequence[Example]], rank: int, seed: int, progress: Progress
 ) -> Delta:
     """`model` carries the rest of the adapter, which stays as it is."""
+    model = _merged(model)
     material = _prepare(model, list(dict.fromkeys(example for step in steps for example in step)), progress)
-    trained = _trainable(model, recall, rank, torch.Generator().manual_seed(seed))
+    trained = trainable(model, recall, rank, torch.Generator().manual_seed(seed))
     parameters = [part for term in trained.values() for part in term]
     # Facts differ in faint directions of their hidden states. Muon fits those as fast as the strong ones; AdamW,
     # in as many steps, had not yet learned to tell an untaught question from a taught one.
@@ -79,6 +80,14 @@ def rehearse(
         for parameter in parameters:
             parameter.grad = None
     return weights.move({name: LowRank(term.a.detach(), term.b.detach()) for name, term in trained.items()}, "cpu")
+
+
+def _merged(model: Model) -> Model:
+    """With its LoRA in its weights, where it costs nothing. bf16 would round most of it away."""
+    if model.dtype != torch.float32:
+        return model
+    merged = {f"{name}.weight": model.weights[f"{name}.weight"] + term.dense() for name, term in model.lora.items()}
+    return replace(model, weights={**model.weights, **merged}, lora={})
 
 
 @torch.no_grad()
@@ -108,7 +117,7 @@ def _prepare(model: Model, examples: Sequence[Example], progress: Progress) -> _
     return _Material(inputs, contexts, held, vocabulary, model.weights[llama.HEAD][vocabulary])
 
 
-def _trainable(model: Model, recall: Delta, rank: int, generator: torch.Generator) -> Delta:
+def trainable(model: Model, recall: Delta, rank: int, generator: torch.Generator) -> Delta:
     """The recall part so far, at this rank. New directions start with no effect."""
     terms = {}
     for name in model.suffix_matrices():

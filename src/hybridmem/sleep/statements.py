@@ -1,7 +1,7 @@
 """The statements that sleep may rehearse, each with its surprise."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -21,6 +21,8 @@ class Statement:
     updates: bool = False
     """Whether it seems to give a known fact a new value, which matters however little it surprises."""
     date: str = ""
+    loss: Tensor = field(default_factory=lambda: torch.zeros(0))
+    """Of each of its tokens, in nats."""
 
 
 def extract(episode: Episode, trace: Trace) -> list[Statement]:
@@ -30,10 +32,10 @@ def extract(episode: Episode, trace: Trace) -> list[Statement]:
         if turn.role not in TELLERS:
             continue
         own = turns == index
-        surprise, own_ends = weighted[own], ends[own]
+        surprise, loss, own_ends = weighted[own], trace.loss[own], ends[own]
         for start, end, text in sentences.statements(turn.content):
             # How a remark will open ("Haha,") is hard to predict, and says nothing.
             start = found.end() if (found := _INTERJECTION.match(turn.content, start, end)) else start
             first, last = torch.searchsorted(own_ends, torch.tensor([start, end]), right=True).tolist()
-            statements.append(Statement(text, surprise[first:last], date=episode.time(index)))
+            statements.append(Statement(text, surprise[first:last], False, episode.time(index), loss[first:last]))
     return statements

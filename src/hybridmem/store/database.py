@@ -36,7 +36,7 @@ _SCHEMA = (
     INDEX,
     """CREATE TABLE versions (
         id INTEGER PRIMARY KEY AUTOINCREMENT, parent INTEGER, digest TEXT NOT NULL, created TEXT NOT NULL,
-        rehearsed INTEGER NOT NULL, config TEXT NOT NULL, audit TEXT NOT NULL)""",
+        rehearsed INTEGER NOT NULL, config TEXT NOT NULL, audit TEXT NOT NULL, snapshot TEXT NOT NULL)""",
     """CREATE TABLE decisions (
         number INTEGER PRIMARY KEY, version INTEGER NOT NULL, episode TEXT NOT NULL, action TEXT NOT NULL,
         score REAL NOT NULL, reason TEXT NOT NULL, statements TEXT NOT NULL, UNIQUE (episode, version))""",

@@ -1,7 +1,10 @@
 """Ranked search of the archive. The index is derived from the episodes, and can be made again."""
 
+import math
 import re
 import sqlite3
+from dataclasses import replace
+from itertools import starmap
 
 from hybridmem.english import sentences, words
 from hybridmem.errors import InputError
@@ -9,8 +12,10 @@ from hybridmem.records import TELLERS, Episode, Hit, clean_text
 from hybridmem.store.database import Database
 
 _MOST_TERMS = 64
+# In a small archive, counts say little.
+_SMOOTHING = 4
 _HITS = """
-    SELECT id, source, role, text, {score}, coalesce(said, created), passages.rowid
+    SELECT id, source, role, text, {score}, coalesce(said, created), passages.rowid, said IS NOT NULL
     FROM passages JOIN episodes ON episode = id
     WHERE {condition} AND (NOT :evidence OR (role IN {tellers} AND NOT rolled_back))
     ORDER BY 5 DESC, 6 DESC, 7 DESC LIMIT :limit"""
@@ -36,4 +41,12 @@ def find(database: Database, text: str, limit: int, evidence: bool = False) -> l
         rows = db.execute(_RANKED, values).fetchall() if terms else []
         # Symbols, parts of words, and scripts that are written without spaces.
         rows = rows or ([] if evidence else db.execute(_LITERAL, values).fetchall())
-    return [Hit(*row) for row in rows]
+    return [replace(hit, dated=bool(hit.dated)) for hit in starmap(Hit, rows)]
+
+
+def rarity(database: Database, word: str) -> float:
+    """Its inverse document frequency. A word that the archive lacks counts as one that it has once."""
+    with database.read() as db:
+        (total,) = db.execute("SELECT coalesce(max(rowid), 1) FROM passages").fetchone()
+        (count,) = db.execute("SELECT count(*) FROM passages WHERE passages MATCH ?", (f'"{word}"',)).fetchone()
+    return math.log(_SMOOTHING + total / max(count, 1))

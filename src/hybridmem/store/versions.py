@@ -8,7 +8,7 @@ from typing import Any
 
 from hybridmem.config import Config, override
 from hybridmem.errors import InputError
-from hybridmem.records import Audit, Decision, Fact, Head, StatementDecision, Version
+from hybridmem.records import Audit, Decision, Fact, Head, Snapshot, StatementDecision, Version
 from hybridmem.store.database import LINEAGE, Database, Moment, moment, now, require, to_json
 
 
@@ -22,6 +22,7 @@ class Night:
     config: Config
     audit: Audit
     decisions: list[Decision]
+    snapshot: Snapshot
 
 
 class Versions:
@@ -30,9 +31,11 @@ class Versions:
 
     def night(self, version: int) -> Night:
         with self._database.read() as db:
-            parent, digest, rehearsed, config, audit = _row(db, version, "parent, digest, rehearsed, config, audit")
+            parent, digest, rehearsed, config = _row(db, version, "parent, digest, rehearsed, config")
+            audit, changed = map(json.loads, _row(db, version, "audit, snapshot"))
             decisions = [decision for _, decision in _decisions(db, "version", version)]
-        return Night(parent, digest, bool(rehearsed), load_config(config), Audit(**json.loads(audit)), decisions)
+        snapshot = Snapshot(changed["matrices"], list(map(tuple, changed["neurons"])))
+        return Night(parent, digest, bool(rehearsed), load_config(config), Audit(**audit), decisions, snapshot)
 
     def decisions(self, episode: str) -> list[tuple[int, Decision]]:
         """What each version did with this episode."""
@@ -72,9 +75,10 @@ class Versions:
         with self._database.write() as db:
             require(db, since)
             write_adapter()
+            records = dump_config(night.config), to_json(night.audit), to_json(night.snapshot)
             (version,) = db.execute(
-                "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id",
-                (night.parent, night.digest, now(), night.rehearsed, dump_config(night.config), to_json(night.audit)),
+                "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                (night.parent, night.digest, now(), night.rehearsed, *records),
             ).fetchone()
             db.executemany(
                 "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?)",

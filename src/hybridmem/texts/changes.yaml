@@ -30,3 +30,9 @@ copulas: is are am was were be been being s m re called named answers goes
 auxiliaries: has have had ve will ll do does did don doesn t not got
 determiners: my our the a an this that
 vague: he she it they his her its their there you your we one
+
+# A sentence with no other words than these and function words is a courtesy, and states nothing.
+courtesies: >-
+  good great nice lovely fine morning afternoon evening night day today weekend thanks thank cheers bye goodbye later soon
+  tomorrow see talk speak chat take care hope sorry welcome haha lol wow cool awesome sure right sounds alright no not
+  helpful help appreciate meet glad hear happy congrats congratulations lot pretty

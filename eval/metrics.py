@@ -1,0 +1,89 @@
+"""How answers are scored, and how sure a mean is."""
+
+import hashlib
+import re
+import string
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ABSTAINS = re.compile(r"\b(?:dont know|do not know|not mentioned|no information)\b")
+_RESAMPLES = 2000
+
+
+def normalise(text: str, ignored: str = "a|an|the") -> str:
+    """SQuAD's: lower case, with no punctuation and no articles."""
+    return " ".join(re.sub(rf"\b(?:{ignored})\b", " ", text.lower().translate(_PUNCTUATION)).split())
+
+
+def substring(reply: str, answers: Sequence[str]) -> float:
+    return float(any(wanted in normalise(reply) for wanted in map(normalise, answers) if wanted))
+
+
+def contains(text: str, phrase: str) -> bool:
+    """As whole words."""
+    return bool(wanted := normalise(phrase)) and f" {wanted} " in f" {normalise(text)} "
+
+
+def abstains(reply: str) -> bool:
+    return bool(_ABSTAINS.search(normalise(reply)))
+
+
+def gives_rival(reply: str, answers: Sequence[str], rivals: Sequence[str]) -> bool:
+    """One that is part of a right answer, as "tit" is of "great tit", does not count."""
+    return any(contains(reply, rival) and not any(contains(right, rival) for right in answers) for rival in rivals)
+
+
+def accuracy(reply: str, answers: Sequence[str], rivals: Sequence[str] = ()) -> float:
+    """Neither abstaining nor listing every value earns anything where there is an answer."""
+    if not answers:
+        return float(abstains(reply))
+    return float(any(contains(reply, right) for right in answers) and not gives_rival(reply, answers, rivals))
+
+
+def holds_answer(reply: str, answers: Sequence[str], rivals: Sequence[str]) -> bool:
+    """For sorting failures only: the reply has more than half of an answer's words, and no rival."""
+    said, wanted = set(stems(reply)), [set(stems(answer)) for answer in answers]
+    return any(2 * len(one & said) > len(one) for one in wanted) and not gives_rival(reply, answers, rivals)
+
+
+@cache
+def _stemmer() -> Any:
+    from nltk.stem import PorterStemmer
+
+    return PorterStemmer()
+
+
+def stems(text: str) -> list[str]:
+    return [_stemmer().stem(word) for word in normalise(text, "a|an|the|and").split()]
+
+
+def _overlap(said: Sequence[str], wanted: Sequence[str]) -> float:
+    return 2 * (Counter(said) & Counter(wanted)).total() / max(len(said) + len(wanted), 1)
+
+
+def squad_f1(reply: str, answers: Sequence[str]) -> float:
+    return max(_overlap(normalise(reply).split(), normalise(answer).split()) for answer in answers)
+
+
+def locomo_f1(reply: str, answer: str, category: int) -> float:
+    """Token F1 on Porter stems. Category 1 lists several things, and category 3 gives its reason after a semicolon."""
+    replies, answers = (text.split(",") if category == 1 else [text] for text in (reply, answer))
+    answers = [answer.partition(";")[0]] if category == 3 else answers
+    return fmean(max(_overlap(stems(said), stems(wanted)) for said in replies) for wanted in answers)
+
+
+def interval(values: Sequence[float]) -> tuple[float, float]:
+    """The bootstrap's 95% interval for the mean."""
+    generator, array = np.random.default_rng(0), np.asarray(values, dtype=float)
+    low, high = np.quantile([generator.choice(array, len(array)).mean() for _ in range(_RESAMPLES)], [0.025, 0.975])
+    return min(float(low), fmean(values)), max(float(high), fmean(values))
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

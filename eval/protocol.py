@@ -1,0 +1,165 @@
+"""What tasks, systems and the runner say to each other."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from hybridmem.agent.runtime import Runtime
+from hybridmem.errors import InputError
+from hybridmem.eval import metrics
+from hybridmem.records import DOCUMENT, Episode, Turn, clean_text
+
+Value = TypeVar("Value", int, float, str)
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    answers: Sequence[str]
+    """Any one is right. With none, the right answer is to abstain."""
+    kind: str = ""
+    evidence: Sequence[str] = ()
+    """The passages that answer it. Without them, an answer itself is looked for."""
+    rivals: Sequence[str] = ()
+    """Values that a right answer must not also give."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """A history, and questions about it. Each case starts from an empty memory."""
+
+    id: str
+    nights: Sequence[Sequence[Episode]]
+    """The episodes before each sleep."""
+    questions: Sequence[Question]
+    max_tokens: int = 32
+    awake: bool = False
+    """The questions come in the same session as the history, with no sleep."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    seen: str = ""
+    """The stored text that the model was given."""
+    prompt_tokens: int = 0
+    remembered: bool | None = None
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What a run gives its task and systems."""
+
+    runtime: Runtime
+    """With no memory."""
+    scratch: Path
+    data: str | None = None
+    limit: int | None = None
+    options: Mapping[str, str] = field(default_factory=dict)
+    used: dict[str, Any] = field(default_factory=dict)
+    """Each option that was looked up, with its value."""
+
+    def option(self, name: str, default: Value) -> Value:
+        try:
+            self.used[name] = type(default)(self.options.get(name, default))
+        except ValueError as error:
+            raise InputError(f"The option {name} takes a value like {default!r}.") from error
+        return self.used[name]
+
+    def numbers(self, name: str, default: str) -> list[int]:
+        parts = self.option(name, default).split(",")
+        if not all(part.strip().isdecimal() and int(part) for part in parts):
+            raise InputError(f"The option {name} takes positive numbers, as in {default}.")
+        return list(map(int, parts))
+
+
+class System:
+    """One for each case. It is never shown the answers."""
+
+    about = ""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench, self.runtime = bench, bench.runtime
+
+    def learn(self, nights: Sequence[Sequence[Episode]], awake: bool, folder: Path) -> None:
+        """`folder` is the case's, and outlasts an interruption."""
+        raise NotImplementedError
+
+    def answer(self, questions: Sequence[str], max_tokens: int) -> list[Reply]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Prediction:
+    system: str
+    scores: dict[str, float]
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+Unit = tuple[str, Callable[[], list[Prediction]]]
+"""A name, and work that a resumed run does not repeat."""
+
+
+class Task:
+    """A task gives `cases` and `score`. A study that asks no questions gives `units` of its own."""
+
+    systems: ClassVar[Sequence[str]] = ("none", "bm25", "weights", "hybrid")
+    """The default ones."""
+    study: ClassVar[bool] = False
+    """Whether `systems` are its own, and the only ones."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench, self.notes = bench, list[str]()
+
+    def cases(self) -> Iterable[Case]:
+        raise NotImplementedError
+
+    def score(self, question: Question, reply: Reply) -> dict[str, float]:
+        return {"accuracy": metrics.accuracy(reply.text, question.answers, question.rivals)}
+
+    def units(self, names: Sequence[str], make: Callable[[str], System]) -> Iterator[Unit]:
+        left, self._max_tokens = self.bench.limit, self.bench.option("max_tokens", 0)
+        for case in self.cases():
+            if questions := case.questions[:left]:
+                for name in names:
+                    yield f"{case.id} {name}", partial(self._run, case, questions, name, make)
+            if left is not None and (left := left - len(questions)) <= 0:
+                return
+
+    def _run(
+        self, case: Case, questions: Sequence[Question], name: str, make: Callable[[str], System]
+    ) -> list[Prediction]:
+        system, found = make(name), []
+        system.learn(case.nights, case.awake, self.bench.scratch / metrics.digest(case.id))
+        for question, reply in zip(
+            questions, system.answer([q.text for q in questions], self._max_tokens or case.max_tokens), strict=True
+        ):
+            details = {"case": case.id, "question": question.text, "answers": question.answers, "reply": reply.text}
+            details |= {"prompt_tokens": reply.prompt_tokens, "remembered": reply.remembered}  # type: ignore[dict-item]
+            wrong = question.answers and not metrics.holds_answer(reply.text, question.answers, question.rivals)
+            there = any(metrics.contains(reply.seen, text) for text in question.evidence or question.answers)
+            fault = {"fault": "reader_missed" if there else "no_evidence"} if wrong else {}
+            found.append(Prediction(name, self.score(question, reply), details | fault))
+        return found
+
+
+def document(source: str, text: str, date: str | None = None) -> Episode:
+    return Episode(source, (Turn(DOCUMENT, clean_text(text).strip()),), date)
+
+
+def told(source: str, statements: Iterable[str]) -> Episode:
+    """A conversation in which the user says each of these."""
+    return Episode(
+        source, tuple(turn for text in statements for turn in (Turn("user", text), Turn("assistant", "OK.")))
+    )
+
+
+def transcript(episodes: Iterable[Episode]) -> str:
+    """A history as the systems that read text see it."""
+    lines = []
+    for episode in episodes:
+        lines += [f"[{episode.date[:10]}]"] if episode.date and not episode.is_document else []
+        lines += [t.content if t.role == DOCUMENT else f"{t.role.capitalize()}: {t.content}" for t in episode.turns]
+    return "\n".join(lines)

@@ -1,0 +1,102 @@
+"""Streams that hold more than a sleep's budget, with the questions that will later be asked about them."""
+
+import random
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybridmem import session
+from hybridmem.agent.runtime import Runtime
+from hybridmem.english import sentences, words
+from hybridmem.eval import records
+from hybridmem.eval.conversations import load_facts
+from hybridmem.eval.protocol import Question
+from hybridmem.records import Episode, Turn
+from hybridmem.sleep import statements
+from hybridmem.sleep.statements import Statement
+
+
+@dataclass(frozen=True)
+class Stream:
+    episode: Episode
+    questions: Sequence[Question]
+
+
+def invented(facts: str, seed: int, count: int) -> Stream:
+    """A quarter of the statements are `count` facts. The rest repeat them, or are noise or small talk."""
+    rng, talk, pool = random.Random(f"{facts} {seed}"), records.own("small_talk"), load_facts(facts)["facts"]
+    chosen = rng.sample(pool, min(count, len(pool)))
+    said = [fact["statement"] for fact in chosen]
+    said += rng.sample(said, len(said) // 4) + [_noise(rng) for _ in range(3 * len(chosen) // 4)]
+    said += rng.choices([remark for remark in talk["remarks"] if not remark.endswith("?")], k=2 * len(chosen))
+    rng.shuffle(said)
+    pairs = (
+        (Turn("user", "\n\n".join(said[at : at + 2])), Turn("assistant", rng.choice(talk["replies"])))
+        for at in range(0, len(said), 2)
+    )
+    questions = [
+        Question(text, [fact["answer"]], "", [fact["statement"]]) for fact in chosen for text in fact["questions"]
+    ]
+    return Stream(Episode(f"stream {seed}", tuple(turn for pair in pairs for turn in pair)), questions)
+
+
+def _noise(rng: random.Random) -> str:
+    """Mashed keys, a pasted hash, or real words in no order."""
+    if (kind := rng.randrange(3)) == 0:
+        return (
+            " ".join("".join(rng.choices(string.ascii_lowercase, k=rng.randint(3, 7))) for _ in range(4)).capitalize()
+            + "."
+        )
+    if kind == 1:
+        return f"{rng.getrandbits(64):x}."
+    return (
+        " ".join(rng.sample([word for kind in records.own("interference").values() for word in kind], 6)).capitalize()
+        + "."
+    )
+
+
+def read(runtime: Runtime, stream: Stream) -> list[Statement]:
+    return statements.extract(stream.episode, session.study(runtime.learner, runtime.template, stream.episode))
+
+
+def needs(stream: Stream, found: Sequence[Statement]) -> list[list[set[int]]]:
+    """For each question and each piece of its evidence, the statements of which any one will do.
+
+    Of a turn with several statements, those are the ones with the most of the question's and the answer's words.
+    """
+    result = []
+    for question in stream.questions:
+        wanted, pieces = words.stems(" ".join([question.text, *question.answers])), []
+        for evidence in map(words.key, question.evidence):
+            keys = (words.key(sentences.split_speaker(one.text)[1]) for one in found)
+            inside = {
+                at: len(words.stems(found[at].text) & wanted)
+                for at, key in enumerate(keys)
+                if key in evidence or evidence in key
+            }
+            pieces.append({at for at, shared in inside.items() if shared == max(inside.values())})
+        result += [pieces] if pieces and all(pieces) else []
+    return result
+
+
+def covered(needed: Sequence[Sequence[set[int]]], kept: set[int]) -> list[bool]:
+    return [all(piece & kept for piece in pieces) for pieces in needed]
+
+
+def oracle(needed: Sequence[Sequence[set[int]]], count: int, budget: int) -> set[int]:
+    """The fewest statements that cover the most questions, exactly, as an integer programme."""
+    from scipy.optimize import Bounds, LinearConstraint, milp
+
+    rows = [np.r_[np.ones(count), np.zeros(len(needed))]]
+    for question, pieces in enumerate(needed):
+        for piece in pieces:
+            rows.append(np.zeros(count + len(needed)))
+            rows[-1][[*piece]], rows[-1][count + question] = -1, 1
+    limits = LinearConstraint(np.array(rows), ub=[budget] + [0] * (len(rows) - 1))
+    costs = np.r_[np.ones(count), np.full(len(needed), -(count + 1.0))]
+    best = milp(
+        costs, constraints=limits, integrality=np.ones(len(costs)), bounds=Bounds(0, 1), options={"mip_rel_gap": 0}
+    )
+    return {at for at in range(count) if best.x[at] > 0.5}

@@ -1,0 +1,249 @@
+"""Metrics on worked examples, and every task and system on the tiny model, with invented records."""
+
+import itertools
+import json
+import random
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+import torch
+
+from hybridmem.eval import hindsight, metrics, streams
+from hybridmem.eval.systems import _neural_memory
+
+# The tiny model has a token for each byte.
+ROOMY = ["--set", "window=256", "--set", "chunk=64"]
+LOCOMO = {
+    "sample_id": "conv-1",
+    "conversation": {
+        "session_1_date_time": "1:56 pm on 8 May, 2023",
+        "session_1": [
+            {"speaker": "Ann", "dia_id": "D1:1", "text": "Hi! I bought a red kite."},
+            {"speaker": "Bo", "dia_id": "D1:2", "text": "Nice. My hen is 3.", "blip_caption": "a photo of a hen"},
+        ],
+        "session_2_date_time": "9:00 am on 9 May, 2023",
+    },
+    "qa": [
+        {"question": "What has Ann bought?", "answer": "a red kite", "evidence": ["D1:1; D9:9"], "category": 4},
+        {"question": "How old is Bo's hen?", "answer": 3, "evidence": ["D1:2"], "category": 1},
+        {"question": "What has Bo bought?", "adversarial_answer": "a kite", "evidence": [], "category": 5},
+    ],
+}
+LONG_MEM_EVAL = {
+    "question_id": "q1",
+    "question_type": "knowledge-update",
+    "question": "Where do I live?",
+    "answer": "Rome",
+    "question_date": "2023/06/01 (Thu) 10:00",
+    "haystack_dates": ["2023/05/20 (Sat) 02:21", "2023/04/01 (Sat) 09:00"],
+    "haystack_sessions": [
+        [{"role": "user", "content": "I live in Rome.", "has_answer": True}],
+        [{"role": "user", "content": "I live in Oslo."}],
+    ],
+}
+AGENT_BENCH = {
+    "context": "Facts:\n0. The mayor of Ys is Ada.\n1. The mayor of Mu is Bo.\n2. The mayor of Ys is Cy.",
+    "questions": ["Who is the mayor of Ys?", "Who is the mayor of Mu?"],
+    "answers": [["Cy"], ["Bo"]],
+    "metadata": {"source": "factconsolidation_sh_6k"},
+}
+
+
+@pytest.fixture
+def evaluate(run, tmp_path):
+    def command(task, systems, *options, data=None, **expected):
+        arguments = [word for option in options for word in (("--option", option) if "=" in option else option.split())]
+        if data is not None:
+            (tmp_path / "data.json").write_text(json.dumps(data))
+            arguments += ["--data", tmp_path / "data.json"]
+        found = run("eval", task, "--system", systems, "--preset", "tiny", *ROOMY, "--json", *arguments, **expected)
+        return found if expected else {(row["system"], row["metric"]): row for row in found["results"]}
+
+    return command
+
+
+@pytest.fixture
+def system_file(tmp_path):
+    def write(name, reply):
+        (tmp_path / f"{name}.py").write_text(
+            "from hybridmem.eval.protocol import Reply, System, transcript\n"
+            "class Mine(System):\n"
+            "    def learn(self, nights, awake, folder): self.text = transcript(sum(map(list, nights), []))\n"
+            f"    def answer(self, questions, max_tokens): return [Reply({reply}, self.text) for q in questions]\n"
+        )
+        return str(tmp_path / f"{name}.py")
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer", "category", "f1"),
+    [
+        ("She was running, and she swam.", "runs", 4, 2 * 1 / (5 + 1)),
+        ("tea, red kites", "a red kite, coffee", 1, 0.5),
+        ("Yes", "Yes; she likes it", 3, 1.0),
+        ("", "Rome", 2, 0.0),
+    ],
+)
+def test_locomo_s_f1(reply, answer, category, f1):
+    assert metrics.locomo_f1(reply, answer, category) == pytest.approx(f1)
+
+
+def test_the_other_metrics():
+    assert [metrics.substring(reply, ["The U.S.", "!"]) for reply in ("in the us today", "Canada")] == [1, 0]
+    assert metrics.squad_f1("the big red kite", ["a kite", "red kite"]) == pytest.approx(0.8)
+    replies = ("A great tit.", "The great tit or emu.", "Greater title", "I don't know.")
+    assert [metrics.accuracy(reply, ["great tit"], ["tit", "emu"]) for reply in replies] == [1, 0, 0, 0]
+    assert [metrics.accuracy(reply, []) for reply in replies[2:]] == [0, 1]
+    assert metrics.interval([0, 1] * 50) == pytest.approx((0.4, 0.6), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [("interference", ["depths=2,5"]), ("persistence", []), ("continuity", []), ("memoryagentbench", ["--limit 1"])],
+)
+def test_abstaining_and_listing_every_value_score_nothing(evaluate, system_file, task, options):
+    systems = [system_file("abstain", '"I don\'t know."'), system_file("everything", "self.text")]
+    found = evaluate(task, ",".join(systems), *options, data=[AGENT_BENCH] if "bench" in task else None)
+    assert [found[system, "accuracy"]["value"] for system in systems] == [0, 0]
+
+
+def test_a_system_that_knows_scores_everything(evaluate, system_file):
+    last = system_file("last", "[line for line in self.text.splitlines() if q[12:-5] in line][-1]")
+    found = evaluate("interference", last, "depths=1,30")
+    assert (found[last, "accuracy"]["value"], found[last, "sleeps_outside/stale@30"]["value"]) == (1, 0)
+
+
+def test_every_system_runs_and_a_run_resumes(evaluate, tmp_path, monkeypatch):
+    systems = "none,window,full,bm25,notes,titans,ttt,lora,weights,archive,hybrid"
+    arguments = ["locomo", systems, "titans.steps=2", "notes.tokens=4", "max_tokens=40", f"--out {tmp_path / 'out'}"]
+    found = evaluate(*arguments, data=[LOCOMO])
+    assert [found[system, "f1"]["n"] for system in systems.split(",")] == [2] * 11
+    assert found["hybrid", "f1"]["value"] > found["none", "f1"]["value"]
+    faults = {
+        row["system"]: row["reader_missed"]
+        for row in json.loads((tmp_path / "out/results.json").read_text())["systems"]
+    }
+    assert (faults["none"], faults["bm25"]) == (0, 2)
+    assert len((tmp_path / "out/predictions.jsonl").read_text().splitlines()) == 33
+    assert (tmp_path / "out/results.png").read_bytes().startswith(b"\x89PNG")
+    monkeypatch.setattr("hybridmem.eval.protocol.Task._run", lambda *_: pytest.fail("It ran again."))
+    assert evaluate(*arguments, data=[LOCOMO]) == found
+    assert "another limit" in evaluate(*arguments, "--limit 1", data=[LOCOMO], status=2)
+
+
+def test_the_other_loaders(evaluate, tmp_path):
+    found = evaluate("memoryagentbench", "archive", "max_tokens=50", data=[AGENT_BENCH])
+    assert [found["archive", f"substring_{kind}"]["value"] for kind in ("changed", "unchanged")] == [1, 1]
+    assert evaluate("longmemeval", "archive", data=[LONG_MEM_EVAL])["archive", "substring_substitute"]["value"] == 1
+    rows = [{"context": "The kite is red.", "question": "What is the kite?", "answers": {"text": ["red"]}}]
+    assert evaluate("squad", "archive", data=rows)["archive", "substring"]["value"] == 1
+    assert evaluate("passkey", "archive", "trials=1", "max_tokens=50")["archive", "accuracy@3072"]["value"] == 1
+    dialogue = json.dumps([{"role": "user", "content": "The kite is red."}])
+    (tmp_path / "train.jsonl").write_text(json.dumps({"dialog": dialogue}))
+    (tmp_path / "test.jsonl").write_text(
+        json.dumps({"input_prompt": "What is the kite?", "info": '{"golden_answer": "red"}'})
+    )
+    found = evaluate("memorybench", "archive", f"--data {tmp_path}", "max_tokens=40")
+    assert found["archive", "substring_substitute"]["value"] == 1
+
+
+def test_a_judge_is_asked_at_its_endpoint(evaluate):
+    class Judge(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            verdict = "Yes." if asked.count(b"Rome") > 1 else "No."
+            self.wfile.write(json.dumps({"choices": [{"message": {"content": verdict}}]}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Judge) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        options = [f"judge.url=http://127.0.0.1:{server.server_port}", "judge.model=mock"]
+        found = evaluate("longmemeval", "none,archive", *options, data=[LONG_MEM_EVAL])
+        server.shutdown()
+    assert [found[system, "judged"]["value"] for system in ("none", "archive")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "data", "message"),
+    [
+        (["quiz", "none"], None, "no task 'quiz'"),
+        (["passkey", "magic"], None, "no system 'magic'"),
+        (["passkey", "none", "trails=2"], None, "option trails"),
+        (["locomo", "none"], None, "--data"),
+        (["locomo", "none"], [{"qa": []}], "record 1"),
+    ],
+)
+def test_a_bad_run_is_refused(evaluate, arguments, data, message):
+    assert message in evaluate(*arguments, data=data, status=2)
+
+
+def test_titans_memory_learns_its_associations():
+    outer = {"project": torch.randn(3, 128, 16), "taps": torch.ones(3, 4), "out": torch.eye(16, 128)}
+    outer |= {"first": torch.randn(256, 128), "second": torch.zeros(128, 256), "gates": torch.zeros(4, 16)}
+    outer |= {"bias": torch.tensor([-3.0, 0, -9, 0])}
+    inner, x, moves = _neural_memory.begin(outer), torch.randn(4, 16), []
+    for _ in range(60):
+        _, inner = _neural_memory.step(outer, inner, x, x[:0], write=True)
+        moves.append(inner.momenta[1].norm())
+    assert moves[-1] < 0.1 * max(moves)
+
+
+def test_the_oracle_is_exact():
+    rng = random.Random(0)
+    for _ in range(10):
+        needed = [[set(rng.sample(range(8), 2)) for _ in range(rng.randint(1, 3))] for _ in range(7)]
+        best = max(sum(streams.covered(needed, set(kept))) for kept in itertools.combinations(range(8), 2))
+        kept = streams.oracle(needed, 8, 2)
+        assert (sum(streams.covered(needed, kept)), len(kept) <= 2) == (best, True)
+
+
+def test_hindsight_needs_only_one_of_equally_good_statements():
+    features = torch.tensor([[1.0, 1, 0], [1, 0, 1], [1, 1, 0], [1, 0, 1], [1, 0, 0]])
+    kept = (features @ hindsight.fit(features, [{0, 1}, {2}])).sigmoid()
+    assert kept[0] > 0.9 > 0.1 > kept[1]
+
+
+def test_the_studies_run(evaluate):
+    found = evaluate("salience", "", "--limit 1", "size=4", "wordings=2")
+    shares = {system: row["value"] for (system, metric), row in found.items() if metric == "share_of_oracle"}
+    assert len(shares) == 10
+    assert shares["oracle"] == max(shares.values()) == 1
+    found = evaluate("salience", "oracle", "sleep=1", "share=0.5", data=[LOCOMO])
+    assert (found["oracle", "questions_covered"]["value"], found["oracle", "recall_after_sleep"]["n"]) == (1, 1)
+    found = evaluate("divergence", "", "--limit 1")
+    assert found["none", "related/kl_from_none"]["value"] == 0 < found["weights", "related/kl_from_none"]["value"]
+
+
+def test_exact_forgetting_is_as_if_never_learned_inside_the_model_too(evaluate):
+    found = evaluate("unlearning", "", "--limit 1")
+    values = {name: [row["value"] for (system, _), row in found.items() if system == name] for name, _ in found}
+    assert values["exact"] == values["never"] != values["subtract"] != values["known"]
+
+
+def test_lm_eval_runs_a_local_task_and_scores_as_we_do(agent, chat_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "datasets"))
+    import lm_eval
+    from lm_eval.api.instance import Instance
+    from lm_eval.tasks import TaskManager
+
+    from hybridmem.eval import language_model, local_tasks
+
+    agent.learn(chat_file("My kite is red."))
+    agent.sleep(rehearse=False)
+    local_tasks.write(tmp_path / "tasks", "quiz", [{"text": "Two is", "choices": ["2", "3"], "target": 0}] * 2)
+    tasks = TaskManager(include_path=str(tmp_path / "tasks"), include_defaults=False)
+    found = lm_eval.simple_evaluate(
+        "hybridmem", f"memory={tmp_path / 'memory'}", ["quiz"], task_manager=tasks, bootstrap_iters=0
+    )
+    assert found["samples"]["quiz"][0]["resps"] == found["samples"]["quiz"][1]["resps"]
+
+    model, text = language_model.Hybridmem(str(tmp_path / "memory")), "A text that is far longer than the window."
+    ((chance, _),) = model.loglikelihood([Instance("loglikelihood", {}, (text[:1], text[1:]), 0)])
+    assert -chance / (len(text) - 1) == pytest.approx(agent.score(text).loss, rel=1e-4)
+    (whole,) = model.generate_until([Instance("generate_until", {}, (text, {"max_gen_toks": 20}), 0)])
+    (cut,) = model.generate_until([Instance("generate_until", {}, (text, {"until": [whole[5:8]]}), 0)])
+    assert cut == whole.partition(whole[5:8])[0]
