@@ -14,7 +14,7 @@ from hybridmem.english import words
 from hybridmem.eval import harness
 from hybridmem.eval.conversations import load_facts, parts, write
 from hybridmem.readers.decoding import read_text
-from hybridmem.records import Answer
+from hybridmem.records import REFUSAL, Answer
 from hybridmem.store.memory import Memory
 
 _FACTS_IN_A_CONVERSATION = 5
@@ -59,6 +59,7 @@ def _ask(agent: Agent, mode: str, data: dict[str, Any], nights: Sequence[Sequenc
         "right_and_remembered": sum(correct[answer.question] and answer.remembered for answer in answers),
         "general": sum(right(general, ordinary)),
         "false_memories": {answer.question: answer.answer for answer in untaught if answer.remembered},
+        "untaught_not_refused": sum(answer.answer != REFUSAL for answer in untaught),
         "misses": {one.question: one.answer for one in answers if mode != "none" and not correct[one.question]},
     }
 

@@ -1,5 +1,7 @@
 """From a draft and the archive to an answer with its sources. None of it needs a model."""
 
+import pytest
+
 from hybridmem.english import times
 from hybridmem.recall.answering import Recall
 from hybridmem.recall.attribution import Known
@@ -27,6 +29,21 @@ def test_the_weights_alone_never_see_the_archive_and_an_invention_is_withdrawn()
     for draft in (CUE + "My hen is called Pip.", CUE + OLD.text):
         answer = recall().settle("What is it?", draft, False)
         assert (answer.answer, answer.remembered) == (REFUSAL, False)
+
+
+@pytest.mark.parametrize(
+    ("question", "fact", "opening"),
+    [
+        ("What is my cat called?", HEN, REFUSAL),
+        ("What is the code for the safe?", NEW, REFUSAL),
+        ("What is my door code?", NEW, REFUSAL),
+        ("Where is the library?", HEN, "I don't know. Nearest: My hen is called Dot."),
+        ("Which pet does Ada have?", HEN, "I don't know. Nearest: My hen is called Dot."),
+    ],
+)
+def test_a_neighbour_s_fact_is_not_claimed(question, fact, opening):
+    answer = recall().settle(question, CUE + fact.text, False)
+    assert (answer.answer, answer.remembered) == (opening, False)
 
 
 def test_the_archive_fills_a_gap_with_the_latest_value():

@@ -1,6 +1,5 @@
 # The run that made the shipped initialisation. It suits one CPU core and 12 GB of memory.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
-init: none
 train:
   windows: 12
   order: 1

@@ -64,7 +64,7 @@ class Exchanges:
 
         def settle(answer: Answer) -> None:
             exchange.answer = answer
-            if answer.evidence or answer.answer == REFUSAL:
+            if answer.evidence or answer.answer.startswith(REFUSAL):
                 exchange.usage.completion_tokens = len(runtime.template.fragment(answer.answer))
                 exchange.usage.cut_short = exchange.usage.completion_tokens >= exchange.sampling.max_tokens
 

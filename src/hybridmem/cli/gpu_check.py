@@ -16,6 +16,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from hybridmem import texts
 from hybridmem.files import write_atomically
 
 _TESTS = ("tests/test_kernels.py", "tests/test_decode.py")
@@ -49,11 +50,17 @@ def run_part(limit: float, arguments: list[str]) -> dict[str, Any]:
     return result if result["ok"] else result | {"errors": errors.decode(errors="replace")[-4000:]}
 
 
+def _filler(length: int) -> str:
+    """A token is a byte with random weights."""
+    prose = "\n\n".join(texts.load("generic")["audit"])
+    return (prose * (1 + length // len(prose)))[:length]
+
+
 def _lifecycle(preset: str) -> dict[str, Any]:
     """Learn, sleep and ask at the preset's shape. Its weights are random, so only time and memory mean anything."""
     import torch
 
-    from hybridmem import machine, texts
+    from hybridmem import machine
     from hybridmem.agent import Agent
     from hybridmem.config import from_preset
     from hybridmem.eval.bench import latency
@@ -69,9 +76,7 @@ def _lifecycle(preset: str) -> dict[str, Any]:
     }
     result = machine.describe(device, dtype) | {"model": config.model, "settings": settings}
     with tempfile.TemporaryDirectory() as scratch:
-        document, prose = Path(scratch, "document.txt"), "\n\n".join(texts.load("generic")["audit"])
-        # A token is a byte here, so this runs well past the window.
-        document.write_text((prose * (1 + 2 * config.window // len(prose)))[: max(2 * config.window, 200)])
+        (document := Path(scratch, "document.txt")).write_text(_filler(max(2 * config.window, 200)))
         agent = Agent(Path(scratch, "memory"), preset=preset, model=config.model, settings=settings)
         stages: dict[str, Callable[[], Any]] = {
             "learn": lambda: agent.learn(document).episodes[0],
@@ -90,7 +95,6 @@ def _lifecycle(preset: str) -> dict[str, Any]:
 
 def _training(preset: str) -> dict[str, Any] | None:
     """One meta-training step of the recipe for 8 GPUs, at the preset's shape. Compare its peak with `--dry-run`."""
-    from hybridmem import texts
     from hybridmem.config import from_preset, override, read_settings
     from hybridmem.eval.bench import latency
     from hybridmem.progress import silent
@@ -99,9 +103,8 @@ def _training(preset: str) -> dict[str, Any] | None:
     recipe = read_settings(Path(str(resources.files("hybridmem.configs")), "recipes", "llama-3.1-8b-8xh100.yaml"))
     config = latency.with_random_weights(from_preset(preset))
     config = override(config, {"train": recipe["train"], "train.validation": 0, "train.boundaries": 0})
-    length, prose = data.sequence_length(config) + 2, "\n\n".join(texts.load("generic")["audit"])
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "book.txt").write_text((prose * (1 + length // len(prose)))[:length])
+        Path(scratch, "book.txt").write_text(_filler(data.sequence_length(config) + 2))
         return loop.train(loop.Job(config, [str(Path(scratch, "book.txt"))], Path(scratch, "run"), steps=1), silent)
 
 

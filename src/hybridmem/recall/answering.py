@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hybridmem.english import sentences, times, words
 from hybridmem.errors import InputError
-from hybridmem.recall import evidence
+from hybridmem.recall import evidence, relevance
 from hybridmem.recall.attribution import Known, Recalled
 from hybridmem.recall.evidence import Evidence
 from hybridmem.records import CUE, REFUSAL, Answer, Hit
@@ -14,6 +14,9 @@ MODES = ("both", "weights", "archive", "none")
 DEFAULT = "both"
 # The coverage that evidence needs: where the weights gave no answer, and to overrule an ordinary reply.
 _ENOUGH, _COMPELLING = 0.5, 0.75
+# How much more of the question a passage needs to overrule what the weights recalled.
+_BETTER = 0.25
+_DOUBT = "I don't know. Nearest: "
 
 
 def check(mode: str) -> str:
@@ -38,6 +41,11 @@ class Recall:
     def settle(self, question: str, draft: str, cut_short: bool) -> Answer:
         """`draft` is the reply of the weights, with nothing fetched."""
         recalled, claims = self.known.behind(draft, cut_short), _is_about_memory(draft)
+        asked, nearest = sentences.asked(question) or question, REFUSAL
+        if recalled and relevance.is_about_another(asked, recalled.said, words.stems(recalled.topics)):
+            recalled = None
+        elif recalled and relevance.is_doubtful(asked, recalled.said, recalled.topics):
+            recalled, nearest = None, self.clip(_DOUBT + draft.removeprefix(CUE))
         chosen = self._evidence(question, recalled, _ENOUGH if claims else _COMPELLING)
         if chosen:
             first, used = chosen[0], chosen[:1]
@@ -51,7 +59,7 @@ class Recall:
             return Answer(question, reply, bool(sources), sources, [one.text for one in chosen])
         if recalled:
             return Answer(question, draft, True, recalled.sources)
-        return Answer(question, REFUSAL if draft.startswith(CUE) else draft, False, [])
+        return Answer(question, nearest if draft.startswith(CUE) else draft, False, [])
 
     def stream(
         self, question: str, draft: Iterator[str], cut_short: Callable[[], bool], done: Callable[[Answer], None]
@@ -88,7 +96,7 @@ class Recall:
             rival = evidence.coverage(asked, [best.best], self.known)
             # What has not been slept on may be an update, of which the weights know nothing.
             newer = best.hit.episode not in self.known.episodes and best.hit.date >= recalled.fact.date
-            if words.key(best.best) == words.key(recalled.fact.text) or rival < own or (rival == own and not newer):
+            if words.key(best.best) == words.key(recalled.fact.text) or rival < own + (0 if newer else _BETTER):
                 return []
         return evidence.within(ranked, self.budget, self.count)
 

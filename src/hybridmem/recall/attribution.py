@@ -13,6 +13,9 @@ _LEAST_SAID = 0.6
 class Recalled(NamedTuple):
     fact: Fact
     sources: list[str]
+    said: str
+    """All of its tellings, since an update may leave out what it is about."""
+    topics: str
 
 
 class Known:
@@ -20,11 +23,16 @@ class Known:
 
     def __init__(self, facts: Sequence[Fact]) -> None:
         self._current = [
-            Recalled(told[-1], list(dict.fromkeys(fact.episode for fact in told if fact.text == told[-1].text)))
+            Recalled(
+                told[-1],
+                list(dict.fromkeys(fact.episode for fact in told if fact.text == told[-1].text)),
+                " ".join(fact.text for fact in told),
+                " ".join(topic for fact in told for topic in fact.topics),
+            )
             for told in chains(facts).values()
         ]
-        self.topics = {words.key(fact.text): words.stems(" ".join(fact.topics)) for fact, _ in self._current}
-        """Of each current fact, by its `words.key`."""
+        self.topics = {words.key(one.fact.text): words.stems(f"{one.said} {one.topics}") for one in self._current}
+        """The stems that each current fact is about, by its `words.key`."""
         self.stale = {words.key(fact.text) for fact in facts} - self.topics.keys()
         self.episodes = {fact.episode for fact in facts}
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hybridmem.english import kinds, sentences, words
+from hybridmem.english import sentences, words
+from hybridmem.recall import relevance
 from hybridmem.recall.attribution import Known
 from hybridmem.records import Hit
 
-_ASKING = words.stems("tell remind give recall said say told mentioned need want remembered forgot question")
 # A topic is the base's guess, so the word itself counts for more.
 _TOPIC = 0.8
 
@@ -29,7 +29,11 @@ class Evidence:
 
 
 def wanted(question: str, rarity: Callable[[str], float]) -> Wanted:
-    weights = {stem: rarity(word) for word in words.content(question)[:64] if (stem := words.stem(word)) not in _ASKING}
+    weights = {
+        stem: rarity(word)
+        for word in words.content(question)[:64]
+        if (stem := words.stem(word)) not in relevance.ASKING
+    }
     return {stem: weight / sum(weights.values()) for stem, weight in weights.items()}
 
 
@@ -48,7 +52,9 @@ def rank(question: str, asked: Wanted, hits: Iterable[Hit], known: Known) -> lis
     found: dict[str, Evidence] = {}
     for hit in sorted(hits, key=lambda hit: (hit.date, hit.number), reverse=True):
         said = [text for _, _, text in sentences.statements(hit.text) if words.key(text) not in known.stale]
-        if fitting := [text for text in said if not kinds.clash(question, text)]:
+        around = words.stems(hit.text)
+        related = {text: around | known.topics.get(words.key(text), set()) for text in said}
+        if fitting := [text for text in said if not relevance.is_about_another(question, text, related[text])]:
             best = max(reversed(fitting), key=lambda text: coverage(asked, [text], known))
             whole, text = coverage(asked, fitting, known), sentences.join(said)
             found.setdefault(text, Evidence(hit, text, best, whole, (whole + coverage(asked, [best], known)) / 2))
