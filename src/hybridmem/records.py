@@ -255,6 +255,7 @@ class Hit:
     """Its place among all passages, in the order that they were stored."""
     dated: bool = False
     """Whether `date` is when it was said, and not just when it was stored."""
+    code: bool = False
 
 
 @dataclass(frozen=True)

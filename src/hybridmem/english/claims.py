@@ -79,6 +79,8 @@ def parse(text: str) -> Claim | None:
     rest = tuple(word for word in tokens[at + 1 :] if words.content(word) and word.lower() not in _listed("changes"))
     event = verb.endswith("ed") and before not in _listed("copulas") and verb not in _listed("changes")
     single = words.stem(verb) not in set(map(words.stem, _listed("many"))) and not event
+    # One reads many books, but "am now reading" is said of one.
+    single = single or (changed and verb.endswith("ing"))
     verb = "" if verb in _listed("changes") else words.stem(verb)
     ended = bool(said & _listed("endings"))
     return Claim(subject, verb, link, rest, changed, ended, single and not (said & _listed("additions") and not ended))

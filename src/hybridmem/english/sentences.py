@@ -13,7 +13,7 @@ _PASSAGE_CHARACTERS = 360
 # A single line break ends a sentence only where it cannot be the wrapping of a paragraph.
 _BREAK = re.compile(
     r"""[.!?\u2026]["'\u201d\u2019)\]]{0,3}\s+ | [\u3002\uff01\uff1f]+"""
-    r"""| \n[ \t]*\n | \n(?=[ \t]*(?:[-*#\u2022]|\d+[.)])\s)""",
+    r"""| \n[ \t]*\n | \n(?=[ \t]*(?:(?:[-*#|\u2022]|\d+[.)])\s|```))""",
     re.VERBOSE,
 )
 # A transcript's line begins with who speaks.
@@ -22,7 +22,7 @@ _LABELS = ("update", "note", "correction", "reminder", "ps", "fyi", "btw", "edit
 _SHORT_LINE = re.compile(r"^.{1,55}\n(?=[ \t]*[A-Z])", re.MULTILINE)
 _ABBREVIATION = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e|approx)\.\s+$")
 _INITIAL = re.compile(r"\b[A-Z]\.\s+$")
-_BULLET = re.compile(r"(?:[-*\u2022]|#+|\d+[.)])\s+")
+_BULLET = re.compile(r"(?:[-*|\u2022]|#+|\d+[.)])\s+")
 _OPENING = re.compile(r"[\w' ]{1,30}[,:]\s+(?:and\s+)?(?=(?:I|my|we|our|the)\b)", re.IGNORECASE)
 _PRONOUN = re.compile(r"(?:i|my|we|our|the)\b")
 _REFERS_BACK = re.compile(r"(?:He|She|His|Her|Its|They|Their|It(?: is|'s) (?:called|named))\b")
@@ -70,6 +70,11 @@ def asked(text: str) -> str:
     """The question or request that it ends with, if any."""
     last = next((text[start:end] for start, end in reversed(_spans(text))), "")
     return last if _QUESTION.search(last) or _REQUEST.match(last) else ""
+
+
+def is_prose(statement: str) -> bool:
+    """Not a table's row, code or a link, which surprise a model more than any sentence."""
+    return not re.search(r"```|://|[|{}]|\]\(|<!--|\w\(|--\w", statement)
 
 
 def is_courtesy(statement: str) -> bool:

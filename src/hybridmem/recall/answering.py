@@ -16,6 +16,7 @@ DEFAULT = "both"
 _ENOUGH, _COMPELLING = 0.5, 0.75
 # How much more of the question a passage needs to overrule what the weights recalled.
 _BETTER = 0.25
+_LONG = 4
 _DOUBT = "I don't know. Nearest: "
 
 
@@ -53,9 +54,8 @@ class Recall:
                 reply = self.read(evidence.prompt(question, chosen))
                 used = evidence.supports(chosen, question, reply)
             # A small model often misreads, and then the words themselves serve better.
-            quotation = first.best if sentences.split_speaker(first.best)[0] else CUE + first.best
+            reply = reply if used else self.clip(evidence.quotation(first))
             sources = list(dict.fromkeys(one.hit.episode for one in used or [first] if one.hit.episode))
-            reply = reply if used else self.clip(quotation)
             return Answer(question, reply, bool(sources), sources, [one.text for one in chosen])
         if recalled:
             return Answer(question, draft, True, recalled.sources)
@@ -87,6 +87,8 @@ class Recall:
         hits = [*self.search(question), *(self.search(recalled.fact.text) if recalled else ())] if asked else []
         if not (ranked := evidence.rank(question, asked, hits, self.known)):
             return []
+        # Most of a long question does not match by chance.
+        least = _ENOUGH if len(asked) >= _LONG else least
         # A question that names a speaker can only be about what that speaker said.
         speaker = words.stems(sentences.split_speaker(ranked[0].best)[0]) & asked.keys()
         if ranked[0].coverage <= (min(least, sum(asked[stem] for stem in speaker) + 0.01) if speaker else least):

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from hybridmem.english import sentences, words
 from hybridmem.recall import relevance
 from hybridmem.recall.attribution import Known
-from hybridmem.records import Hit
+from hybridmem.records import CUE, Hit
 
 # A topic is the base's guess, so the word itself counts for more.
 _TOPIC = 0.8
+# Code has nearly every word somewhere, so prose comes first unless the question is about code.
+_CODE, _ABOUT_CODE = 0.7, words.stems("function method class module defined implemented source variable constant")
 
 Wanted = Mapping[str, float]
 """The stems of a question, each with its share of the whole. Rare ones have more."""
@@ -50,6 +52,7 @@ def coverage(asked: Wanted, statements: Iterable[str], known: Known) -> float:
 def rank(question: str, asked: Wanted, hits: Iterable[Hit], known: Known) -> list[Evidence]:
     """Best first. Of two that fit the question alike, the later one comes first, since it may be an update."""
     found: dict[str, Evidence] = {}
+    about_code = not _ABOUT_CODE.isdisjoint(asked)
     for hit in sorted(hits, key=lambda hit: (hit.date, hit.number), reverse=True):
         said = [text for _, _, text in sentences.statements(hit.text) if words.key(text) not in known.stale]
         around = words.stems(hit.text)
@@ -57,7 +60,8 @@ def rank(question: str, asked: Wanted, hits: Iterable[Hit], known: Known) -> lis
         if fitting := [text for text in said if not relevance.is_about_another(question, text, related[text])]:
             best = max(reversed(fitting), key=lambda text: coverage(asked, [text], known))
             whole, text = coverage(asked, fitting, known), sentences.join(said)
-            found.setdefault(text, Evidence(hit, text, best, whole, (whole + coverage(asked, [best], known)) / 2))
+            fit = (whole + coverage(asked, [best], known)) / 2 * (_CODE if hit.code != about_code else 1)
+            found.setdefault(text, Evidence(hit, text, best, whole, fit))
     return sorted((one for one in found.values() if one.coverage), key=lambda one: -one.fit)
 
 
@@ -71,6 +75,12 @@ def within(ranked: Sequence[Evidence], budget: int, count: Callable[[str], int])
             chosen.append(one)
             budget -= size
     return chosen
+
+
+def quotation(one: Evidence) -> str:
+    if one.hit.code:
+        return f"In {one.hit.source}: {one.best}"
+    return one.best if sentences.split_speaker(one.best)[0] else CUE + one.best
 
 
 def prompt(question: str, chosen: Sequence[Evidence]) -> str:

@@ -15,7 +15,7 @@ _MOST_TERMS = 64
 # In a small archive, counts say little.
 _SMOOTHING = 4
 _HITS = """
-    SELECT id, source, role, text, {score}, coalesce(said, created), passages.rowid, said IS NOT NULL
+    SELECT id, source, role, text, {score}, coalesce(said, created), passages.rowid, said IS NOT NULL, code
     FROM passages JOIN episodes ON episode = id
     WHERE {condition} AND (NOT :evidence OR (role IN {tellers} AND NOT rolled_back))
     ORDER BY 5 DESC, 6 DESC, 7 DESC LIMIT :limit"""
@@ -41,7 +41,7 @@ def find(database: Database, text: str, limit: int, evidence: bool = False) -> l
         rows = db.execute(_RANKED, values).fetchall() if terms else []
         # Symbols, parts of words, and scripts that are written without spaces.
         rows = rows or ([] if evidence else db.execute(_LITERAL, values).fetchall())
-    return [replace(hit, dated=bool(hit.dated)) for hit in starmap(Hit, rows)]
+    return [replace(hit, dated=bool(hit.dated), code=bool(hit.code)) for hit in starmap(Hit, rows)]
 
 
 def rarity(database: Database, word: str) -> float:

@@ -61,6 +61,8 @@ def decide(
             reason = f"under the floor of {floor:g}"
         elif floor > 0 and sentences.is_courtesy(text):
             reason = "a courtesy"
+        elif document and not sentences.is_prose(text):
+            reason = "not prose"
         elif len(kept) >= config.budget:
             reason = f"outside the budget of {config.budget}"
         elif room <= 0:

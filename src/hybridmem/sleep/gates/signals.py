@@ -67,4 +67,4 @@ def features(statements: Sequence[Statement], context: Context) -> Tensor:
 
 
 def hindsight(statements: Sequence[Statement], context: Context) -> list[float]:
-    return (features(statements, context) @ torch.tensor(texts.load("gates")["hindsight"]).float()).sigmoid().tolist()
+    return (features(statements, context) @ torch.tensor(texts.load("gates")["hindsight"])).sigmoid().tolist()
