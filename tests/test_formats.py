@@ -80,6 +80,12 @@ def test_episodes_keep_speakers_and_dates_and_files_go_in_natural_order(tmp_path
     assert (chat.date, chat.time(5)) == ("2026-01-01T10:00:00+00:00", "2026-01-01T10:00:08+00:00")
 
 
+def test_an_export_s_unknown_role_is_not_dropped_in_silence(tmp_path):
+    (tmp_path / "export").write_text((DATA / "claude_legacy/conversations.json").read_text().replace('"human"', '"me"'))
+    with pytest.raises(InputError, match="unknown role 'me'"):
+        read_paths([tmp_path / "export"])
+
+
 def test_a_zip_and_standard_input_read_like_the_folder(tmp_path, monkeypatch):
     members = {f"export/{path.name}": path.read_bytes() for path in (DATA / "chatgpt_sharded").iterdir()}
     members |= {"export/file-1.txt": "An upload.", "__MACOSX/._x": "\0", "export/cat.png": b"\x89PNG\0" * 2000}

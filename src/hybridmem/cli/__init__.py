@@ -1,5 +1,6 @@
 """The `hybridmem` command. Its modules import torch only inside the commands that need it."""
 
+import io
 import os
 import sys
 
@@ -43,6 +44,9 @@ app.add_typer(bench.app, name="bench")
 def main() -> None:
     # Huge pages spare the page faults of each chunk's logits. PyTorch reads this once, and only on Linux.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' text may have characters that a legacy code page lacks.
+        sys.stdout.reconfigure(errors="replace")
     try:
         # The `deepspeed` launcher puts this before the command. It also sets LOCAL_RANK, which is what we read.
         app([word for word in sys.argv[1:] if not word.startswith("--local_rank=")], prog_name="hybridmem")

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from hybridmem.readers.reading import Message, branch, conversation, listing, mapping, when
+from hybridmem.readers.reading import Message, branch, conversation, listing, mapping, role_of, when
 from hybridmem.records import Episode, Skipped
 
 _CITATION = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]|\u3010\\d[\\d:]*\u2020[^\u3010\u3011]*\u3011")
@@ -46,4 +46,4 @@ def _message(message: dict[str, Any]) -> Message:
     # What was said aloud is a part with a transcription.
     texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
     text = _CITATION.sub("", "\n".join(text for text in texts if isinstance(text, str) and text))
-    return Message(str(author.get("role")).lower(), text, message.get("create_time"), author.get("name"))
+    return Message(role_of(author.get("role")), text, message.get("create_time"), author.get("name"))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hybridmem.readers.reading import Message, branch, conversation, listing, mapping, when
+from hybridmem.readers.reading import Message, branch, conversation, listing, mapping, role_of, when
 from hybridmem.records import Episode, Skipped
 
 
@@ -28,5 +28,5 @@ def _message(message: dict[str, Any]) -> Message:
     blocks = list(map(mapping, listing(message.get("content")))) or [{"type": "text", "text": message.get("text")}]
     texts = [block.get("text") for block in blocks if block.get("type") == "text"]
     texts += [mapping(attached).get("extracted_content") for attached in listing(message.get("attachments"))]
-    role = str(message.get("sender")).lower().replace("human", "user")
+    role = role_of(message.get("sender"))
     return Message(role, "\n".join(text for text in texts if isinstance(text, str) and text), message.get("created_at"))

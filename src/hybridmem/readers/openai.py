@@ -3,16 +3,9 @@
 from typing import Any
 
 from hybridmem.errors import InputError
-from hybridmem.readers.reading import Message
+from hybridmem.readers.reading import ROLES, Message, role_of
 
-_ALIASES = {
-    "user": "human",
-    "assistant": "gpt chatgpt model ai bot bard bing",
-    "system": "developer",
-    "tool": "function function_call function_response tool_call tool_response observation ipython",
-}
-_ROLES = {alias: role for role, aliases in _ALIASES.items() for alias in (role, *aliases.split())}
-TEXT_PARTS = ("text", "input_text", "output_text")
+_TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 def message(item: Any, where: str) -> Message:
@@ -21,8 +14,8 @@ def message(item: Any, where: str) -> Message:
         return Message("tool", "")
     if not isinstance(item, dict) or not isinstance(item.get("role"), str):
         raise InputError(f"{where}: a message must be an object with a role.")
-    if (role := _ROLES.get(item["role"].strip().lower())) is None:
-        raise InputError(f"{where}: unknown role {item['role'][:40]!r}. The roles are {', '.join(_ALIASES)}.")
+    if (role := role_of(item["role"])) not in ROLES:
+        raise InputError(f"{where}: unknown role {item['role'][:40]!r}. The roles are {', '.join(ROLES)}.")
     if role == "tool":
         return Message(role, "")
     if role == "user" and "content" not in item:
@@ -35,7 +28,7 @@ def message(item: Any, where: str) -> Message:
 
 def _text(part: Any, where: str) -> str | None:
     if isinstance(part, dict):
-        part = part.get("text", part) if part.get("type", "text") in TEXT_PARTS else None
+        part = part.get("text", part) if part.get("type", "text") in _TEXT_PARTS else None
     if not isinstance(part, str | None):
         raise InputError(f"{where}: content must be text or a list of parts.")
     return part

@@ -9,6 +9,14 @@ from typing import Any, NamedTuple
 from hybridmem.errors import InputError
 from hybridmem.records import Episode, Skipped, Turn, clean_text, timestamp
 
+ROLES = {
+    "user": "human",
+    "assistant": "gpt chatgpt model ai bot bard bing",
+    "system": "developer",
+    "tool": "function function_call function_response tool_call tool_response observation ipython",
+}
+"""Each with its other names."""
+_ALIASES = {alias: role for role, aliases in ROLES.items() for alias in aliases.split()}
 # No chat was held after the year 5000, so a larger number counts milliseconds.
 _MOST_SECONDS = 1e11
 
@@ -49,7 +57,14 @@ class Message(NamedTuple):
     speaker: Any = None
 
 
+def role_of(name: Any) -> str:
+    return _ALIASES.get(role := str(name).strip().lower(), role)
+
+
 def conversation(source: str, messages: Iterable[Message], began: Any = None) -> Episode | Skipped:
+    messages = list(messages)
+    if strange := next((message.role for message in messages if message.text and message.role not in ROLES), None):
+        return Skipped(source, f"a message has the unknown role {strange[:40]!r}")
     said = [
         message._replace(text=text)
         for message in messages

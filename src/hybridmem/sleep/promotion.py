@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from hybridmem import weights
 from hybridmem.model import deltas
@@ -36,6 +37,12 @@ class DeltaSum:
             self.total, _ = deltas.compress(self._model, self.total)
 
 
+def _haste(model: Model) -> float:
+    """How much faster than the config's the meta-learned rules write. That suits the text at hand, and no other."""
+    rates = [float(rule.rate) for rule in model.rules.values()]
+    return max(1.0, fmean(rates) / model.config.fast.rate) if model.config.fast.rate else 1.0
+
+
 def promote(model: Model, adapter: Adapter, kept: DeltaSum, general_loss: Callable[[Adapter], float]) -> Promotion:
     """Add the deltas as strongly as general text allows, fading older ones when there is no more room."""
     config = model.config.sleep
@@ -44,7 +51,7 @@ def promote(model: Model, adapter: Adapter, kept: DeltaSum, general_loss: Callab
     limit = general_loss(adapter) + _NIGHT * config.max_harm
     for factor in _BACK_OFF:
         # Sessions learn much the same thing from the same starting point, so their plain sum overshoots.
-        strength = factor * config.promote / math.sqrt(kept.count)
+        strength = factor * config.promote / math.sqrt(kept.count) / _haste(model)
         merged, error = deltas.compress(model, weights.add([adapter.familiarity, weights.scale(kept.total, strength)]))
         promoted = replace(adapter, familiarity=merged)
         if general_loss(promoted) <= limit:
