@@ -95,7 +95,6 @@ def scores(report):
 def test_the_gate_keeps_facts_ahead_of_small_talk(slept):
     decided = scores(slept[2])
     assert len(decided) > 2 * len(FACTS)
-    # The budget has one place to spare, because an opening greeting surprises this model as much as a fact does.
     kept = {text for text, statement in decided.items() if statement.action == "promote"}
     assert set(FACTS) <= kept
     assert len(kept) <= len(FACTS) + 1
@@ -114,9 +113,9 @@ def test_a_new_process_recalls_from_the_weights_and_so_does_stock_peft(slept):
         >= 2
     )
     stock = recall.ask_stock_peft(agent.export(folder / "export"), questions)
-    assert all(
-        answer["answer"].startswith(theirs.strip()) and theirs for answer, theirs in zip(answers, stock, strict=True)
-    )
+    for answer, theirs in zip(answers, stock, strict=True):
+        # An answer that was withdrawn no longer has the weights' words.
+        assert theirs and (answer["answer"].startswith(theirs.strip()) or not answer["remembered"])
 
 
 def test_a_consolidated_fact_scores_lower_when_it_is_told_again(slept):
