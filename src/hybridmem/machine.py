@@ -1,6 +1,5 @@
 """The hardware under a measurement: what it is, its clock and its memory."""
 
-import ctypes
 import platform
 import re
 import sys
@@ -43,12 +42,6 @@ def peak_bytes(device: torch.device) -> int | None:
 
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return None
-
-
-def release_free_memory() -> None:
-    """glibc keeps what tensors free, and its heap fragments, so a long read would slowly grow the process."""
-    if trim := sys.platform == "linux" and getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def free_bytes(device: torch.device) -> int | None:
