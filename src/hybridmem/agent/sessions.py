@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 class Session:
     """It learns as it goes. Closing it, or leaving its `with` block, stores the episode."""
 
+    _conversation: Conversation
+    _read: int
+    """How many of the turns it has read."""
+
     def __init__(self, runtime: Runtime, recall: str, seed: int, turns: list[Turn]) -> None:
         self.id = secrets.token_hex(8)
         self.last: Answer | None = None
@@ -157,8 +161,8 @@ class Session:
 
     def _restart(self) -> None:
         self._moment, _ = self._runtime.head()
-        self._conversation: Conversation = replies.open_conversation(self._runtime, self._moment, self._recall)
-        self._read: int = 0
+        self._conversation = replies.open_conversation(self._runtime, self._moment, self._recall)
+        self._read = 0
 
     def _drop_forgotten(self) -> None:
         """After a forget, the window and fast weights are made again with the new head, from the turns that remain."""

@@ -119,7 +119,7 @@ def _read_file(entry: Entry, source: str, progress: Progress, tree: bool) -> Rea
 def _is_tree(entries: list[Entry]) -> bool:
     projects = texts.load("trees")["projects"].split()
     # A zip often has everything in one folder.
-    top = len(Path(os.path.commonpath([entry.path.parent for entry in entries] or [""])).parts)
+    top = len(Path(os.path.commonpath([entry.path.parent for entry in entries] or [PurePosixPath()])).parts)
     at_top = any(len(entry.path.parts) == top + 1 and entry.path.name.lower() in projects for entry in entries)
     return at_top or 2 * sum(files.is_code(entry.path.name) for entry in entries) > len(entries)
 
