@@ -161,7 +161,7 @@ def test_an_export_carries_the_initialisation_into_stock_peft(book, tmp_path, ch
     stock = PeftModel.from_pretrained(
         AutoModelForCausalLM.from_pretrained(agent._runtime.base.location), agent.export(tmp_path / "peft")
     )
-    ids = torch.tensor([agent._template.document(PROSE[:16]).ids])
+    ids = torch.tensor([agent._runtime.template.document(PROSE[:16]).ids])
     assert agent.score(PROSE[:16], mode="window").loss == pytest.approx(stock(ids, labels=ids).loss.item(), abs=1e-4)
 
 
