@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from hybridmem.errors import HybridmemError, InputError
 from hybridmem.store.memory import Memory
 
 _ANSWER_TOKENS = 24
+# Four facts need less than a long conversation does, and two sleeps must fit in a few minutes.
+_LIGHTER = {"anchors": 20, "replay": 24}
 
 
 @with_options
@@ -24,6 +27,9 @@ def demo(options: Options) -> None:
         raise InputError(
             f"{options.folder} already holds a memory, and the demo's facts are invented. Choose a new folder."
         )
+    usual = options.resolve(None).sleep
+    lighter = [f"sleep.{key}={min(most, getattr(usual, key))}" for key, most in _LIGHTER.items()]
+    options = replace(options, settings=[*lighter, *(options.settings or [])])
     with tempfile.TemporaryDirectory(prefix="hybridmem-demo-") as name:
         scratch = Path(name)
         folder = options.folder if options.memory else scratch / "memory"
