@@ -53,7 +53,9 @@ def trim(cache: Cache, starts: Sequence[int], counts: Sequence[int], keep: int) 
     """Drop the padding of the block just appended, and all but the newest `keep` tokens."""
     longest = max(start + count for start, count in zip(starts, counts, strict=True))
     widest = max(counts)
-    return rewind(cache, [widest - count for count in counts], min(keep, longest))
+    kept = rewind(cache, [widest - count for count in counts], min(keep, longest))
+    # A view would keep the whole block alive, which is only worth it after a short one.
+    return kept._replace(key=kept.key.clone(), value=kept.value.clone()) if widest > keep else kept
 
 
 def rewind(cache: Cache, drops: Sequence[int], keep: int) -> Cache:
