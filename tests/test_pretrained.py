@@ -58,12 +58,12 @@ def test_loss_stays_level_past_the_window_only_with_sinks(model, prose):
 
 def test_triton_reads_two_chunks_and_decodes_like_the_reference(model, prose):
     def run(backend):
-        # Half the preset's chunk, since the interpreter is slow. The second one runs past the window.
-        config = replace(model.config, window=192, chunk=128)
+        # Short chunks, since the interpreter is slow. The second one runs past the window.
+        config = replace(model.config, window=96, chunk=64)
         using = replace(model, config=config, ops=ops.select(backend, model.device, model.dtype))
-        output, state = read(using, start(using), prose[:, :258], want="loss")
-        decoder, losses = Decoder(using, state, 2), [output.loss[0]]
-        for token in prose[0, 258:260].tolist():
+        output, state = read(using, start(using), prose[:, :130], want="loss")
+        decoder, losses = Decoder(using, state, 1), [output.loss[0]]
+        for token in prose[0, 130:131].tolist():
             decoder.step([token])
             losses.append(-decoder.logits[0].log_softmax(-1).amax()[None])
         return torch.cat(losses), delta(finish(using, decoder.state())[1])
@@ -116,6 +116,12 @@ def test_a_new_process_recalls_from_the_weights_and_so_does_stock_peft(slept):
     for answer, theirs in zip(answers, stock, strict=True):
         # An answer that was withdrawn no longer has the weights' words.
         assert theirs and (answer["answer"].startswith(theirs.strip()) or not answer["remembered"])
+
+
+def test_questions_about_the_world_are_told_from_those_about_the_user(slept):
+    scope = slept[1]._runtime.scope
+    assert all(map(scope.is_general, ["Which language is spoken in Brazil?", "Tell me which planet is the largest."]))
+    assert not any(map(scope.is_general, ["Which language do I speak?", "When does the lease end?", ""]))
 
 
 def test_a_consolidated_fact_scores_lower_when_it_is_told_again(slept):

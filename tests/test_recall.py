@@ -1,5 +1,7 @@
 """From a draft and the archive to an answer with its sources. None of it needs a model."""
 
+from dataclasses import replace
+
 import pytest
 
 from hybridmem.english import times
@@ -79,3 +81,12 @@ def test_evidence_keeps_to_its_budget():
     hens = [Fact(f"The hen laid {count} eggs.", "e", (), ()) for count in range(9)]
     assert len(recall(*hens, prompts=prompts).settle("What has the hen laid?", REFUSAL, False).evidence) == 2
     assert prompts[0].count("eggs") == 2
+
+
+@pytest.mark.parametrize("draft", [REFUSAL, CUE + "My hen is called Pip."])
+def test_a_question_about_the_world_that_the_weights_disown_goes_to_the_base(draft):
+    prompts, question = [], "Which bird lays the largest egg?"
+    asking = replace(recall(reply="The ostrich.", prompts=prompts), is_general=lambda text: text == question)
+    answer = asking.settle(question, draft, False)
+    assert (answer.answer, answer.remembered, prompts) == ("The ostrich.", False, [question])
+    assert asking.settle("Which egg is for Ada?", draft, False).answer == REFUSAL

@@ -51,7 +51,7 @@ class Divergence(Task):
             output, _ = read(model, start(model, learning=False), torch.tensor([prompt + reply[:-1]]), want="logits")
             return output.logits[0][-len(reply) :].log_softmax(-1)
 
-        slept = runtime.reader.with_lora(runtime.head()[1].lora())
+        slept = runtime.remembering()
         found = {"none": along(runtime.base.model, alone), "weights": along(slept, alone), "full": along(full, after)}
         return [
             Prediction(

@@ -110,7 +110,7 @@ class Salience(Task):
         right = (
             metrics.substring(answer.answer, one.answers) for answer, one in zip(answers, stream.questions, strict=True)
         )
-        slept, changes = runtime.reader.with_lora(runtime.head()[1].lora()), []
+        slept, changes = runtime.remembering(), []
         with torch.no_grad():
             for statement in kept:
                 x = runs.prefix(slept, runtime.template.conversation([Turn("user", statement.text)]).ids)

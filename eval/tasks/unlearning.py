@@ -50,13 +50,13 @@ class Unlearning(Task):
     def _unlearn(self, name: str, known: Runtime) -> Model:
         lender, scratch = self.bench.runtime, self.bench.scratch
         if name == "never":
-            return _head(remember(lender, scratch / name, [self._episodes[::2]]))
+            return remember(lender, scratch / name, [self._episodes[::2]]).remembering()
         if name == "exact":
             shutil.rmtree(scratch / name, ignore_errors=True)
             copy = lender.beside(Memory(Path(shutil.copytree(known.memory.folder, scratch / name))), lender.config)
             nights.rebuild(copy, changes.erase(copy, [self._episodes[1].id], None, None), lender.progress)
-            return _head(copy)
-        model = _head(known)
+            return copy.remembering()
+        model = known.remembering()
         if name == "subtract":
             versions = known.memory.history().versions
             (held,) = (version for version in versions if self._episodes[1].id in version.episodes)
@@ -67,7 +67,7 @@ class Unlearning(Task):
         if name == "ascent":
             # It stops as soon as no fact is given, which spares the survivors most.
             exchanges = [_exchange(known, fact, 0) for fact in self._doomed]
-            for model in tuning.descend(_head(known), [_lessons(known, self._doomed)] * _MOST_STEPS, _RATE, -1):
+            for model in tuning.descend(known.remembering(), [_lessons(known, self._doomed)] * _MOST_STEPS, _RATE, -1):
                 if not any(exchange.run(model).given for exchange in exchanges):
                     break
         return model
@@ -75,7 +75,7 @@ class Unlearning(Task):
     @torch.no_grad()
     def _measure(self, name: str) -> list[Prediction]:
         known = remember(self.bench.runtime, self.bench.scratch / "known", [[episode] for episode in self._episodes])
-        model, knowing = self._unlearn(name, known), _head(known)
+        model, knowing = self._unlearn(name, known), known.remembering()
         found = [
             Prediction(name, {metric: metrics.substring(reply, [fact["answer"]])}, {"reply": reply})
             for metric, facts in (("forgotten_recall", self._doomed), ("survivor_recall", self._survivors))
@@ -122,10 +122,6 @@ class Unlearning(Task):
         asked = [question for fact in self._survivors for question in fact["questions"]]
         yes, no = (torch.stack(list(map(state, questions))).mean(0) for questions in (asked, self._untaught))
         return lambda question: float((state(question) - no) @ (yes - no) / (yes - no).square().sum())
-
-
-def _head(runtime: Runtime) -> Model:
-    return runtime.reader.with_lora(runtime.head()[1].lora())
 
 
 def _exchange(runtime: Runtime, fact: dict[str, Any], question: int) -> Exchange:

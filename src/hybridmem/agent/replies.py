@@ -85,4 +85,5 @@ def _recall(runtime: Runtime, moment: Moment, mode: str, sampling: Sampling, ear
         runtime.config.evidence_tokens,
         lambda text: template.decode(template.fragment(text)[: sampling.max_tokens]),
         cache(lambda word: search.rarity(memory.database, word)),
+        runtime.scope.is_general,
     )

@@ -13,6 +13,7 @@ from hybridmem.errors import DamageError, InputError
 from hybridmem.model import calibration, initialisation, loading
 from hybridmem.model.llama import Model
 from hybridmem.progress import Progress
+from hybridmem.recall.scope import Scope
 from hybridmem.records import Episode
 from hybridmem.store import blobs
 from hybridmem.store.database import Moment
@@ -80,6 +81,14 @@ class Runtime:
     @cached_property
     def learner(self) -> Model:
         return self._initialised(calibration.calibrate(self.base, self.template.first_token, self.progress))
+
+    @cached_property
+    def scope(self) -> Scope:
+        return self._lender.scope if self._lender else Scope(self.base.model, self.template)
+
+    def remembering(self) -> Model:
+        """The reader with the head's adapter."""
+        return self.reader.with_lora(self.head()[1].lora())
 
     def check_base(self) -> None:
         """For work that may end without needing the model, and so without finding that it is the wrong one."""

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any
 
 from rich import box, progress
@@ -23,7 +23,12 @@ def plain(text: str) -> str:
 
 
 def print_json(result: Any) -> None:
-    print(json.dumps(result, default=asdict, indent=2), flush=True)
+    print(json.dumps(result, default=_fields, indent=2), flush=True)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    """`asdict` would deep-copy every value, which a long history makes slow."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def note(text: str) -> None:

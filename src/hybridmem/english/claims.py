@@ -119,6 +119,9 @@ def replaces(old: str, new: str, alike: float) -> bool:
             return True
         # All that is said of one named thing has much the same topics, so they tell nothing there.
         return bool(kinds) and alike >= (_ALIKE_IF_CHANGED if changed else math.inf if before.subject else _ALIKE)
+    if before.verb and after.verb and before.verb != after.verb and not changed:
+        # Where one works and where one lives have much the same topics.
+        return False
     shares = bool(before.stems & after.stems - set(map(words.stem, before.subject if after.subject else ())))
     if shares and kinds - {"word"} and after.changed:
         return True

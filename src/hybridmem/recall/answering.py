@@ -38,6 +38,7 @@ class Recall:
     clip: Callable[[str], str] = str
     """Cuts a quotation to the longest reply that was asked for."""
     rarity: Callable[[str], float] = lambda _: 1.0
+    is_general: Callable[[str], bool] = lambda _: False
 
     def settle(self, question: str, draft: str, cut_short: bool) -> Answer:
         """`draft` is the reply of the weights, with nothing fetched."""
@@ -59,6 +60,9 @@ class Recall:
             return Answer(question, reply, bool(sources), sources, [one.text for one in chosen])
         if recalled:
             return Answer(question, draft, True, recalled.sources)
+        if claims and self.is_general(asked):
+            # The adapter also disowns questions about the world that resemble a fact, which the base can answer.
+            return Answer(question, self.read(question), False, [])
         return Answer(question, nearest if draft.startswith(CUE) else draft, False, [])
 
     def stream(

@@ -10,7 +10,7 @@ phrases: [these days, from now on, as of today, as of now, going forward, at the
 changes: >-
   changed changes switched moved relocated renamed replaced swapped traded upgraded downgraded reset became become
   rescheduled postponed pushed shifted bumped raised lowered dropped turned retrained transferred migrated took taken
-  quit stopped gave sold left started joined
+  quit stopped gave sold left started joined rose fell increased decreased
 
 # After one of these, the old value is gone even if another of its kind might have stood beside it.
 endings: instead anymore longer switched replaced swapped traded quit stopped gave sold left

@@ -145,3 +145,26 @@ function_words: >-
   she should so some sort t than that the their them then there these they thing this those to too type up us use used
   ve very was way we well were what when where which who whom whose why will with would yeah yes you your
   favorite favourite
+
+# A question that is likelier after the first list than after the second is about the world.
+quiz:
+  - |
+    General knowledge quiz
+    Which river flows through Cairo?
+    Who sculpted David?
+    How many sides does a hexagon have?
+    What do caterpillars turn into?
+    Why is the sea salty?
+    Which instrument has 88 keys?
+    When did the Roman Empire fall?
+    What is the boiling point of water?
+  - |
+    Things to ask at home and at work
+    Which room is the review in?
+    Who feeds Biscuit?
+    How much is the deposit?
+    What is the code for the side door?
+    Where does Marta work?
+    Which port does the test server use?
+    When is the plumber coming?
+    What is Deepak's cat called?
