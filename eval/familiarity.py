@@ -1,7 +1,6 @@
 """Measures learning along a book, and what a sleep carries into a fresh session."""
 
 import argparse
-import re
 import shutil
 import time
 from collections.abc import Callable
@@ -14,14 +13,14 @@ from hybridmem.eval import harness
 from hybridmem.model import loading
 from hybridmem.readers.decoding import read_text
 from hybridmem.template import Template
+from hybridmem.train.sources import unwrap
 
 _FRONT_MATTER = 8000
 _FRESH_TOKENS = 2048
 
 
 def unwrapped(book: Path) -> str:
-    """A model spends much of its loss on where hard-wrapped lines break."""
-    return re.sub(r"(?<!\n)\n(?!\n)", " ", read_text(book)[_FRONT_MATTER:])
+    return unwrap(read_text(book)[_FRONT_MATTER:])
 
 
 def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratch: Path) -> dict[str, Any]:

@@ -13,9 +13,9 @@ _PLANTED = "Zyxwombat"
 
 
 def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratch: Path) -> dict[str, Any]:
-    facts = load_facts("hundred")["facts"][: flags.episodes - 1]
-    paths = [write(scratch, [fact["statement"]], seed, 0) for seed, fact in enumerate(facts)]
-    secret, wanted = write(scratch, [f"My password is {_PLANTED}."], len(facts), 0), recall.wanted_of(facts)
+    facts = load_facts("hundred")["facts"][: min(flags.facts, flags.episodes - 1)]
+    paths = [write(scratch, [facts[seed % len(facts)]["statement"]], seed, 0) for seed in range(flags.episodes - 1)]
+    secret, wanted = write(scratch, [f"My password is {_PLANTED}."], len(paths), 0), recall.wanted_of(facts)
     agent, fresh = open_memory("memory"), open_memory("fresh")
 
     def recalled() -> int:
@@ -30,6 +30,7 @@ def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratc
     }
     files = [path for path in (scratch / "memory").rglob("*") if path.is_file()]
     return {
+        "episodes": len(agent.log().episodes) + 1,
         "seconds": seconds,
         "same_digest": agent.show("head")["digest"] == fresh.show("head")["digest"],
         "files_with_the_word": sum(_PLANTED.lower().encode() in path.read_bytes().lower() for path in files),
@@ -39,5 +40,6 @@ def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratc
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=10, help="each with one fact, up to 101")
+    parser.add_argument("--episodes", type=int, default=10, help="each tells one fact")
+    parser.add_argument("--facts", type=int, default=100, help="with fewer than the episodes, they are told again")
     harness.main(parser, measure)

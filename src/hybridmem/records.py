@@ -156,6 +156,11 @@ class Decision:
     reason: str
     statements: list[StatementDecision] = field(default_factory=list)
 
+    def highlights(self, dropped: int = 5) -> list[StatementDecision]:
+        """All that was kept, best first, and the best of what was dropped. A book drops thousands."""
+        ranked = sorted(self.statements, key=lambda said: (said.action == "drop", -said.score))
+        return ranked[: sum(said.action != "drop" for said in ranked) + dropped]
+
 
 @dataclass(frozen=True)
 class Audit:

@@ -20,7 +20,7 @@ from hybridmem.sleep import updates
 from hybridmem.sleep.prompts import Prompts
 from hybridmem.store import views
 
-_FACTS, _NIGHTS, _DROPPED_SHOWN = 3, 8, 5
+_FACTS, _NIGHTS = 3, 8
 _GENERAL_TOKENS, _REPLY_TOKENS = 32, 48
 
 
@@ -86,7 +86,5 @@ def _taught(facts: Sequence[Fact], decisions: Sequence[Decision]) -> list[tuple[
 
 
 def _shown(decision: Decision, sources: dict[str, str]) -> dict[str, Any]:
-    """A book drops thousands of statements."""
-    ranked = sorted(decision.statements, key=lambda said: (said.action == "drop", -said.score))
-    shown = ranked[: sum(said.action != "drop" for said in ranked) + _DROPPED_SHOWN]
-    return vars(decision) | {"source": sources.get(decision.episode, ""), "statements": list(map(asdict, shown))}
+    statements = list(map(asdict, decision.highlights()))
+    return vars(decision) | {"source": sources.get(decision.episode, ""), "statements": statements}

@@ -10,8 +10,6 @@ from hybridmem.cli.output import note, plain, print_json, print_table, show_prog
 from hybridmem.readers import read_paths
 from hybridmem.records import Skipped, SleepReport
 
-_DROPPED_SHOWN = 5
-
 
 @with_options
 def learn(
@@ -71,12 +69,10 @@ def sleep(
 def print_sleep(report: SleepReport) -> None:
     for decision in report.decisions:
         print(f"Episode {decision.episode}: {decision.action} ({decision.reason})")
-        ranked = sorted(decision.statements, key=lambda statement: (statement.action == "drop", -statement.score))
-        shown = ranked[: sum(statement.action != "drop" for statement in ranked) + _DROPPED_SHOWN]
-        if shown:
+        if shown := decision.highlights():
             print_table(["Action", "Score", "Statement", "Why"], [(s.action, s.score, s.text, s.reason) for s in shown])
-        if len(ranked) > len(shown):
-            print(f"{len(ranked) - len(shown)} more were dropped; --json lists them.")
+        if more := len(decision.statements) - len(shown):
+            print(f"{more} more were dropped; --json lists them.")
         print()
     if audit := report.audit:
         recalls = {"new": audit.new_recall, "older": audit.old_recall}
