@@ -54,6 +54,26 @@ def test_only_the_user_states_facts_and_each_gets_its_own_tokens():
     assert ["".join(chr(int(code)) for code in statement.surprise) for statement in found] == ["One two.", "Three."]
 
 
+def test_a_common_piece_of_a_rare_word_counts_as_rare():
+    text = "up upholsterer."
+    places, ones = torch.tensor([(0, end) for end in (2, 5, 8, 14, 15)]), torch.ones(5)
+    trace = Trace({}, ones, ones, torch.tensor([0.0, 0.0, 3.0, 1.0, 0.0]), places)
+    (found,) = statements.extract(Episode("x", (Turn("user", text),)), trace)
+    assert found.surprise.tolist() == [0, 3, 3, 3, 0]
+
+
+def test_the_default_gate_puts_a_claim_ahead_of_noise_but_keeps_a_terse_note_if_there_is_room():
+    peaks = {"Qzx vvk 9f3a.": 60.0, "I grew up in Tartu.": 9.0, "wifi: otter": 20.0, "It rains.": 2.0}
+    said = [statements.Statement(text, torch.tensor([peak])) for text, peak in peaks.items()]
+    scores = gates.choose(SleepConfig().gate).score(said, None)
+
+    def kept(budget):
+        return [one.action == "promote" for one in gates.decide(said, scores, set(), SleepConfig(budget=budget))]
+
+    assert kept(1) == [False, True, False, False]
+    assert kept(4) == [True, True, True, False]
+
+
 @given(st.text("ab. \n?,;-Z", max_size=900))
 def test_statements_are_bounded_and_come_from_the_text(text):
     for statement in extract(Turn("document", text)):

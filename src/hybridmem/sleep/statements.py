@@ -11,6 +11,7 @@ from hybridmem.records import TELLERS, Episode
 from hybridmem.trace import Trace
 
 _INTERJECTION = re.compile(r"[A-Za-z]+(?: [a-z]+)?[,!]")
+_WORD = re.compile(r"[A-Za-z]+|\S")
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,23 @@ class Statement:
 
 def extract(episode: Episode, trace: Trace) -> list[Statement]:
     turns, ends = trace.places.unbind(1)
-    weighted, statements = trace.weighted_surprise, []
+    statements = []
     for index, turn in enumerate(episode.turns):
         if turn.role not in TELLERS:
             continue
         own = turns == index
-        surprise, loss, own_ends = weighted[own], trace.loss[own], ends[own]
+        loss, own_ends = trace.loss[own], ends[own]
+        surprise = trace.surprise[own] * loss * _by_word(trace.rarity[own], own_ends, turn.content)
         for start, end, text in sentences.statements(turn.content):
             # How a remark will open ("Haha,") is hard to predict, and says nothing.
             start = found.end() if (found := _INTERJECTION.match(turn.content, start, end)) else start
             first, last = torch.searchsorted(own_ends, torch.tensor([start, end]), right=True).tolist()
             statements.append(Statement(text, surprise[first:last], False, episode.time(index), loss[first:last]))
     return statements
+
+
+def _by_word(rarity: Tensor, ends: Tensor, text: str) -> Tensor:
+    """Each token is as rare as the rarest of its word, since a rare word often begins with a common piece."""
+    starts = torch.tensor([match.start() for match in _WORD.finditer(text)], dtype=ends.dtype)
+    words = torch.searchsorted(starts, ends)
+    return rarity.new_zeros(len(starts) + 1).scatter_reduce(0, words, rarity, "amax")[words]

@@ -15,14 +15,16 @@ from hybridmem.sleep.statements import Statement
 
 class Gate(NamedTuple):
     score: Callable[[Sequence[Statement], Context], list[float]]
+    floored: bool = False
+    """Whether it drops what barely surprises, even with budget to spare. The others only rank."""
     averages: bool = False
     """Whether the new recall part is averaged with the old, as SuRe's slow weights are."""
 
 
 GATES = {
-    "surprise": Gate(surprise.peak),
-    "fluent-surprise": Gate(surprise.fluent),
-    "sure": Gate(surprise.peak, averages=True),
+    "claim-surprise": Gate(signals.claim_surprise, floored=True),
+    "surprise": Gate(surprise.peak, floored=True),
+    "sure": Gate(surprise.peak, floored=True, averages=True),
     "self-report": Gate(self_report.score),
     "reservoir": Gate(counting.reservoir),
     "frequency": Gate(counting.frequency),
@@ -48,8 +50,7 @@ def decide(
     """A decision for each statement, in order. `known` holds the `words.key` of every fact so far."""
     decisions: dict[int, StatementDecision] = {}
     kept: set[str] = set()
-    # Other gates have other scales, and only rank.
-    floor = config.min_surprise if choose(config.gate).score in (surprise.peak, surprise.fluent) else -math.inf
+    floor = config.min_surprise if choose(config.gate).floored else -math.inf
     # A book's most surprising sentences are long, and all that is learned by rote disturbs other prose.
     room = config.document_characters if document else math.inf
     for index in sorted(range(len(statements)), key=lambda index: (not statements[index].updates, -scores[index])):
@@ -57,8 +58,8 @@ def decide(
         action: Action = "drop"
         if (key := words.key(text)) in known or key in kept:
             action, reason = "merge", "already known"
-        elif scores[index] < floor and not updates:
-            reason = f"under the floor of {floor:g}"
+        elif surprise.highest(statements[index]) < floor and not updates:
+            reason = f"its surprise is under the floor of {floor:g}"
         elif floor > 0 and sentences.is_courtesy(text):
             reason = "a courtesy"
         elif document and not sentences.is_prose(text):

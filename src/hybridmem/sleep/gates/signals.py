@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from hybridmem import texts
-from hybridmem.english import claims, words
+from hybridmem.english import claims, sentences, words
 from hybridmem.sleep.gates import counting, self_report, surprise
 from hybridmem.sleep.gates.context import Context
 from hybridmem.sleep.statements import Statement
 
 # Only the latest statements with a word are compared, so that a book takes linear time.
 _COMPARED = 16
+_FORMLESS = 0.03
 
 
 def novelty(statements: Sequence[Statement], context: Context) -> list[float]:
@@ -33,6 +34,14 @@ def content_type(text: str) -> float:
     """Highest for a claim about the speaker that names something, and lowest for a passing remark."""
     personal, named = re.search(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b", text), re.search(r"\s(?:[A-Z][a-z]|\d)", text)
     return (bool(claims.parse(text)) + bool(personal) + bool(named)) / 3
+
+
+def claim_surprise(statements: Sequence[Statement], _: Context) -> list[float]:
+    """Noise surprises more than any fact, so surprise counts as far as a statement has the form of a claim."""
+    return [
+        surprise.highest(one) * (_FORMLESS + content_type(sentences.split_speaker(one.text)[1]) ** 2)
+        for one in statements
+    ]
 
 
 def confidence(text: str) -> float:

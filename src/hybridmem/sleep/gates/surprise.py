@@ -11,12 +11,14 @@ _MOMENTUM = 0.9
 _EXPECTED, _FLUENT = 4.0, 0.4
 
 
-def peak(statements: Sequence[Statement], _: Context) -> list[float]:
+def highest(statement: Statement) -> float:
     """The peak of Titans' running surprise. A mean would punish a fact for the plain words around it."""
-    return [
-        max(accumulate(one.surprise.tolist(), lambda past, now: _MOMENTUM * past + (1 - _MOMENTUM) * now, initial=0.0))
-        for one in statements
-    ]
+    tokens = statement.surprise.tolist()
+    return max(accumulate(tokens, lambda past, now: _MOMENTUM * past + (1 - _MOMENTUM) * now, initial=0.0))
+
+
+def peak(statements: Sequence[Statement], _: Context) -> list[float]:
+    return list(map(highest, statements))
 
 
 def fluency(statement: Statement) -> float:
