@@ -40,6 +40,8 @@ def test_the_weights_alone_never_see_the_archive_and_an_invention_is_withdrawn()
         ("What is the code for the safe?", NEW, REFUSAL),
         ("What is my door code?", NEW, REFUSAL),
         ("Where is the library?", HEN, "I don't know. Nearest: My hen is called Dot."),
+        ("What is my favorite bird?", HEN, "I don't know. Nearest: My hen is called Dot."),
+        ("Which bus is my number for?", NEW, "I don't know. Nearest: My gate code is now 1903."),
         ("Which pet does Ada have?", HEN, "I don't know. Nearest: My hen is called Dot."),
     ],
 )

@@ -8,6 +8,8 @@ from hybridmem.english import kinds, words
 ASKING = words.stems("tell remind give recall said say told mentioned need want remembered forgot question")
 _QUALIFIED = re.compile(r"\b(?:my|our|the) (?=(\w+) (\w+))|\b(\w+) (?:for|to) (?:my|our|the) (?=(\w+))")
 _FAVOURITE = re.compile(r"\bfavou?rite (\w+)")
+_LIKING = re.compile(r"\b(?:favou?rite|lov|lik|ador|admir|prefer|enjoy|fan|fond|best|beats|most|obsess|top)")
+_FOCUS = re.compile(r"\b(?:which|what) (?:(?:kind|type|sort|brand) of )?(\w+) (?:do|did|am|are|is|was|have|will)\b")
 
 
 def _qualified(text: str) -> set[tuple[str, str]]:
@@ -43,5 +45,11 @@ def is_doubtful(question: str, said: str, topics: str) -> bool:
     if not words.stems(" ".join(names)) <= explained or any(
         own.isdisjoint(known.get(kind, ())) for kind, own in things.items()
     ):
+        return True
+    if _FAVOURITE.search(question.lower()) and not _LIKING.search(said.lower()):
+        return True
+    # "Which floor do I work on?" shares its verb with any fact about work.
+    focus = words.stems(" ".join(_FOCUS.findall(question.lower())))
+    if not things and not focus <= explained and asked.isdisjoint(words.stems(said)):
         return True
     return bool(asked) and not things and asked.isdisjoint(explained)
