@@ -11,6 +11,8 @@ from hybridmem.english import words
 # How alike two statements' topics must be for them to be about one thing: with a word of change, and without.
 _ALIKE_IF_CHANGED, _ALIKE = 0.2, 0.55
 _PREAMBLE = re.compile(r"^(?:[\w']+ ){0,3}[\w']+[:,]\s+")
+_DENIED = re.compile(r", (?:and )?not [\w ]+(?=[.!]?$)")
+_LINKS = ("in", "at", "on", "as", "for", "with", "by", "from")
 _DATES = re.compile(r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?|noon|midnight|tomorrow|(?:janu|febru)ary|march|april"
                     r"|may|june|july|august|(?:septem|octo|novem|decem)ber")  # fmt: skip
 _NUMBERS = re.compile(
@@ -47,6 +49,7 @@ def parse(text: str) -> Claim | None:
     """None for a statement that neither replaces another nor is replaced: its subject or its time is unclear."""
     said = set(words.key(text).split())
     plain = re.sub(rf"\b(?:{'|'.join(texts.load('changes')['phrases'])})\b", "now", text, flags=re.IGNORECASE)
+    plain = _DENIED.sub(" now", re.sub(r"\b(?:went|gone) (?:up|down)\b", "changed", plain))
     changed = plain != text or bool(said & (_listed("asides") | _listed("changes")))
     if (opening := _PREAMBLE.match(plain)) and not re.match(r"(?:I|My|We|Our|The)\b", plain):
         plain = plain[opening.end() :]
@@ -60,6 +63,9 @@ def parse(text: str) -> Claim | None:
     subject = (
         () if speaker else tuple(word for word in tokens[:at] if word.lower() not in _listed("determiners") | {"s"})
     )
+    if len(subject) > 2 and subject[1] in ("for", "of", "to"):
+        # "The code for my locker" is "my locker code".
+        subject = (*subject[2:], subject[0])
     while at < len(tokens) - 1 and lower[at] in _listed("copulas") | _listed("auxiliaries"):
         at += 1
     if at >= len(tokens) or not (speaker or subject):
@@ -72,12 +78,13 @@ def parse(text: str) -> Claim | None:
     if before in ("has", "have", "got") and not (verb.endswith(("ed", "en")) or verb in _listed("changes")):
         verb, at = "have", at - 1
     elif before in _listed("copulas") and not (
-        verb.endswith(("ing", "ed")) and tokens[at].islower() and lower[at + 1 :]
+        (verb.endswith(("ing", "ed")) or verb == "born") and tokens[at].islower() and lower[at + 1 :]
     ):
         verb, at = "", at - 1
-    link = next((word for word in lower[at + 1 : at + 2] if word in ("in", "at", "on", "as", "for", "with", "by")), "")
+    link = next((word for word in lower[at + 1 : at + 2] if word in _LINKS), "")
     rest = tuple(word for word in tokens[at + 1 :] if words.content(word) and word.lower() not in _listed("changes"))
-    event = verb.endswith("ed") and before not in _listed("copulas") and verb not in _listed("changes")
+    happened = verb.endswith("ed") or verb in _listed("pasts")
+    event = happened and before not in _listed("copulas") and verb not in _listed("changes")
     single = words.stem(verb) not in set(map(words.stem, _listed("many"))) and not event
     # One reads many books, but "am now reading" is said of one.
     single = single or (changed and verb.endswith("ing"))
@@ -95,7 +102,9 @@ def _subject_end(tokens: list[str]) -> int:
         inflected = len(word) > 3 and re.search(r"[^su]s$|ed$", word) and following not in verbs | {"s"}
         if word.islower() and (word in verbs or (inflected and tokens[at - 1].lower() not in _listed("determiners"))):
             return at
-    return len(tokens)
+    # After a plural, a verb has no ending to know it by.
+    plurals = (at for at in range(first, len(tokens) - 1) if re.search(r"[^su]s$", tokens[at - 1]))
+    return next((at for at in plurals if tokens[at].islower()), len(tokens))
 
 
 def replaces(old: str, new: str, alike: float) -> bool:
@@ -110,6 +119,11 @@ def replaces(old: str, new: str, alike: float) -> bool:
         return False
     kinds = _kinds(lost) & _kinds(gained)
     changed = after.changed or before.changed
+    if not before.verb and before.link == "from" != after.link:
+        return False
+    # "I go to the gym on Mondays" and "I go to church on Sundays" are two habits.
+    if before.verb and not changed and _is_split(lost, old) and _is_split(gained, new):
+        return False
     if before.verb == after.verb and (before.link == after.link or not before.verb) and (before.subject or before.verb):
         # "The red key is in the shed" and "The blue key is in the car" differ in two places.
         if not changed and not (_is_one_run(lost, before.rest) and _is_one_run(gained, after.rest)):
@@ -154,6 +168,12 @@ def _own(claim: Claim, other: Claim) -> list[str]:
 def _is_one_run(own: list[str], rest: tuple[str, ...]) -> bool:
     first = rest.index(own[0])
     return list(rest[first : first + len(own)]) == own
+
+
+def _is_split(own: list[str], text: str) -> bool:
+    """Whether a preposition stands between the words, and they are more than a day and an hour."""
+    between = text.partition(own[0])[2].rpartition(own[-1])[0].split()
+    return not set(between).isdisjoint(_LINKS) and any(_kinds([word]) <= {"word", "name"} for word in own)
 
 
 def _kinds(values: list[str]) -> set[str]:

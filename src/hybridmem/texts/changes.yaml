@@ -10,7 +10,8 @@ phrases: [these days, from now on, as of today, as of now, going forward, at the
 changes: >-
   changed changes switched moved relocated renamed replaced swapped traded upgraded downgraded reset became become
   rescheduled postponed pushed shifted bumped raised lowered dropped turned retrained transferred migrated took taken
-  quit stopped gave sold left started joined rose fell increased decreased
+  quit stopped gave sold left started joined promoted demoted appointed rose
+  fell increased decreased
 
 # After one of these, the old value is gone even if another of its kind might have stood beside it.
 endings: instead anymore longer switched replaced swapped traded quit stopped gave sold left
@@ -24,7 +25,10 @@ elsewhen: formerly previously once might may would could wish hope if
 # One subject can stand in these relations to many things at once.
 many: >-
   like love enjoy hate dislike have has own keep speak know play collect want need eat read watch grow visit make
-  remember admire miss support teach write can cook bake follow fear include contain sell
+  remember admire miss support teach write can cook bake follow fear include contain sell take
+
+# Past forms without "ed". What happened once does not undo what happened before.
+pasts: grew went bought met won lost saw wrote ran flew made found ate drank broke spent built taught came sent paid sang swam
 
 copulas: is are am was were be been being s m re called named answers goes
 auxiliaries: has have had ve will ll do does did don doesn t not got

@@ -9,4 +9,4 @@ hedges: maybe perhaps probably guess suppose might wonder wondering possibly see
 # Utility, confidence, novelty, recency and content type. These are equal, and not A-MAC's own fitted weights.
 amac: [0.2, 0.2, 0.2, 0.2, 0.2]
 # For `signals.features`, from `python -m hybridmem.eval.hindsight`.
-hindsight: [-3.96, -0.69, 2.83, -2.43, -0.03, 0.66, 5.07]
+hindsight: [-4.04, -0.73, 2.87, -2.28, -0.05, 0.56, 4.99]
