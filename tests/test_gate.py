@@ -92,6 +92,13 @@ def test_the_budget_goes_to_the_most_surprising_new_statements():
     assert "budget" in decided[1].reason
 
 
+def test_the_latest_values_get_the_budget_however_little_they_surprise():
+    told = [f"The {key} code is now {10 + at}." for at in range(6) for key in ("gate", "safe")] + ["My hen is Dot."]
+    said = statements.flag_updates([statements.Statement(text, torch.tensor([9.0])) for text in told], [])
+    decided = gates.decide(said, range(len(said), 0, -1), set(), SleepConfig(budget=3))
+    assert [decision.text for decision in decided if decision.action == "promote"] == told[-3:]
+
+
 HEN = Fact(
     "My hen is called Dot.", "a", ("Who is my hen?", "What is the moon?", "Where is my sister?"), ("bird", "pet")
 )

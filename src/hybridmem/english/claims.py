@@ -131,6 +131,9 @@ def replaces(old: str, new: str, alike: float) -> bool:
         attribute = not before.verb and any(word.lower().startswith("favo") for word in before.subject)
         if kinds - {"word"} or attribute or (kinds and before.verb and (changed or before.link)):
             return True
+        # A thing that is said to have changed twice has most likely changed in the same respect.
+        if before.subject and before.changed and after.changed and (kinds or not before.verb):
+            return True
         # All that is said of one named thing has much the same topics, so they tell nothing there.
         return bool(kinds) and alike >= (_ALIKE_IF_CHANGED if changed else math.inf if before.subject else _ALIKE)
     if before.verb and after.verb and before.verb != after.verb and not changed:

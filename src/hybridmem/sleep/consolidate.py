@@ -6,14 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from hybridmem import weights
-from hybridmem.english import claims, words
+from hybridmem.english import words
 from hybridmem.model.llama import Model
 from hybridmem.model.loading import Base
 from hybridmem.progress import Progress
 from hybridmem.records import Action, Audit, Decision, Episode, Fact, StatementDecision, chains
 from hybridmem.sleep import audit, gates, promotion, questions, rehearsal, replay, statements, updates
 from hybridmem.sleep.curriculum import Curriculum
-from hybridmem.sleep.statements import Statement
 from hybridmem.template import Template
 from hybridmem.trace import Trace
 from hybridmem.weights import Adapter
@@ -119,7 +118,7 @@ def _select(model: Model, context: gates.Context, pending: Iterable[tuple[Episod
             continue
         found = statements.extract(episode, trace)
         # A book has too many statements to compare each with every fact.
-        found = found if episode.is_document else _flag_updates(found, list(said.values()))
+        found = found if episode.is_document else statements.flag_updates(found, list(said.values()))
         scores = gates.choose(settings.gate).score(found, replace(context, known=list(said.values()))) if found else []
         decided = gates.decide(found, scores, set(said), settings, episode.is_document)
         for statement, decision in zip(found, decided, strict=True):
@@ -137,14 +136,6 @@ def _select(model: Model, context: gates.Context, pending: Iterable[tuple[Episod
             selection.deltas.add(trace.delta)
             selection.passages += _passages(episode, decided, context.rng)
     return selection
-
-
-def _flag_updates(found: Sequence[Statement], said: list[str]) -> list[Statement]:
-    flagged = []
-    for statement in found:
-        flagged.append(replace(statement, updates=any(claims.replaces(old, statement.text, 0.0) for old in said)))
-        said.append(statement.text)
-    return flagged
 
 
 def _study(base: Base, template: Template, past: Past, told: Sequence[Fact], progress: Progress) -> list[Fact]:

@@ -1,12 +1,13 @@
 """The statements that sleep may rehearse, each with its surprise."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
-from hybridmem.english import sentences
+from hybridmem.english import claims, sentences
 from hybridmem.records import TELLERS, Episode
 from hybridmem.trace import Trace
 
@@ -24,6 +25,8 @@ class Statement:
     date: str = ""
     loss: Tensor = field(default_factory=lambda: torch.zeros(0))
     """Of each of its tokens, in nats."""
+    overtaken: bool = False
+    """Whether a later statement of its episode seems to replace it."""
 
 
 def extract(episode: Episode, trace: Trace) -> list[Statement]:
@@ -41,6 +44,18 @@ def extract(episode: Episode, trace: Trace) -> list[Statement]:
             first, last = torch.searchsorted(own_ends, torch.tensor([start, end]), right=True).tolist()
             statements.append(Statement(text, surprise[first:last], False, episode.time(index), loss[first:last]))
     return statements
+
+
+def flag_updates(found: Sequence[Statement], known: Sequence[str]) -> list[Statement]:
+    said = [*known, *(statement.text for statement in found)]
+    return [
+        replace(
+            statement,
+            updates=any(claims.replaces(old, statement.text, 0.0) for old in said[:at]),
+            overtaken=any(claims.replaces(statement.text, new, 0.0) for new in said[at + 1 :]),
+        )
+        for at, statement in enumerate(found, len(known))
+    ]
 
 
 def _by_word(rarity: Tensor, ends: Tensor, text: str) -> Tensor:

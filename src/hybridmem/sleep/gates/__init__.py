@@ -53,7 +53,9 @@ def decide(
     floor = config.min_surprise if choose(config.gate).floored else -math.inf
     # A book's most surprising sentences are long, and all that is learned by rote disturbs other prose.
     room = config.document_characters if document else math.inf
-    for index in sorted(range(len(statements)), key=lambda index: (not statements[index].updates, -scores[index])):
+    # If a fact's latest value missed the budget, a stale one would be taught in its place.
+    ranks = [(one.overtaken, not one.updates, -score) for one, score in zip(statements, scores, strict=True)]
+    for index in sorted(range(len(statements)), key=ranks.__getitem__):
         text, updates = statements[index].text, statements[index].updates
         action: Action = "drop"
         if (key := words.key(text)) in known or key in kept:
