@@ -23,7 +23,7 @@ def descend(model: Model, batches: Iterable[Sequence[Example]], rate: float, sig
                 prefixes[key] = packing.run_prefix(model, packed), packed
         with torch.enable_grad():
             hidden, targets = packing.at_targets(model.with_lora(terms), *prefixes[key], batch)
-            (sign * F.cross_entropy(F.linear(hidden, model.weights[llama.HEAD]).float(), targets)).backward()
+            (sign * F.cross_entropy(model.ops.linear(hidden, model.weights[llama.HEAD]).float(), targets)).backward()
         torch.nn.utils.clip_grad_norm_(parameters, 1.0)
         optimiser.step()
         optimiser.zero_grad()

@@ -9,7 +9,7 @@ from functools import cache
 import torch
 
 from hybridmem.errors import HybridmemError, InputError
-from hybridmem.kernels import check, flash, sdpa
+from hybridmem.kernels import check, cpu, flash, sdpa
 from hybridmem.kernels.reference import Ops
 
 BACKENDS = ("triton", "sdpa", "flash", "reference")
@@ -32,7 +32,7 @@ def select(backend: str, device: torch.device, dtype: torch.dtype) -> Ops:
         return Ops()
     if backend == "sdpa":
         return Ops(
-            backend, sdpa.window_attention, head_loss=sdpa.head_loss, fast_update=sdpa.fast_update, linear=sdpa.linear
+            backend, sdpa.window_attention, head_loss=sdpa.head_loss, fast_update=sdpa.fast_update, linear=cpu.linear
         )
     if backend == "triton":
         return _triton(device, dtype)

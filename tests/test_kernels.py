@@ -7,7 +7,7 @@ import torch
 
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.eval.bench import kernels as bench
-from hybridmem.kernels import check, flash, ops, reference, tilings
+from hybridmem.kernels import check, cpu, flash, ops, reference, tilings
 from support import BACKENDS, DEVICE, close
 
 FAST = ["sdpa", "triton"]
@@ -126,6 +126,22 @@ def test_a_window_of_16_sees_exactly_16_tokens(name, length, decode):
 def test_the_linear_layer_for_few_rows(shape, outputs):
     x, weight = torch.randn(shape), torch.randn(outputs, 40)
     close(backend("sdpa").linear(x, weight), x @ weight.T)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_onednn_s_product_has_the_same_gradients_to_the_second_order(monkeypatch, by_columns):
+    monkeypatch.setattr(cpu, "_ONEDNN", True)
+    x, weight = torch.randn(3, 37, 131, requires_grad=True), torch.randn(259, 131)
+    weight = (weight.T.contiguous().T if by_columns else weight).requires_grad_()
+
+    def orders(product):
+        first = torch.autograd.grad(product.square().sum(), (x, weight), create_graph=True)
+        return product, *first, *torch.autograd.grad(sum(part.square().sum() for part in first), (x, weight))
+
+    assert "Product" in cpu.linear(x, weight).grad_fn.name()
+    for found, wanted in zip(orders(cpu.linear(x, weight)), orders(x @ weight.T), strict=True):
+        close(found.detach(), wanted.detach())
 
 
 @pytest.mark.parametrize("name", BACKENDS)

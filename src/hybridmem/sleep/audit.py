@@ -49,7 +49,7 @@ class Probe:
             model, losses, exact = self._model.with_lora(adapter.lora()), [], []
             for batch, packed, x in self._batches:
                 hidden, targets = packing.at_targets(model, x, packed, batch)
-                logits = F.linear(hidden, model.weights[llama.HEAD]).float()
+                logits = model.ops.linear(hidden, model.weights[llama.HEAD]).float()
                 losses.append(F.cross_entropy(logits, targets, reduction="none"))
                 counts = [sum(target >= 0 for target in example.targets) for example in batch]
                 exact += [bool(right.all()) for right in (logits.argmax(-1) == targets).split(counts)]

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from hybridmem import weights
+from hybridmem.kernels import cpu
 from hybridmem.model import llama
 from hybridmem.model.cache import send
 from hybridmem.model.llama import Model
@@ -63,13 +64,14 @@ def rehearse(
     model: Model, recall: Delta, steps: Sequence[Sequence[Example]], rank: int, seed: int, progress: Progress
 ) -> Delta:
     """`model` carries the rest of the adapter, which stays as it is."""
-    model = _merged(model)
+    model = _for_speed(model)
     material = _prepare(model, list(dict.fromkeys(example for step in steps for example in step)), progress)
     trained = trainable(model, recall, rank, torch.Generator().manual_seed(seed))
     parameters = [part for term in trained.values() for part in term]
     # Facts differ in faint directions of their hidden states. Muon fits those as fast as the strong ones; AdamW,
     # in as many steps, had not yet learned to tell an untaught question from a taught one.
-    optimiser = Muon(parameters)
+    # Its steps do not shrink as the loss does, so without decay the adapter grows every night, and so does its harm.
+    optimiser = Muon(parameters, model.config.sleep.weight_decay)
     for done, step in enumerate(steps):
         progress("Rehearsing", done, len(steps))
         with torch.enable_grad():
@@ -82,10 +84,13 @@ def rehearse(
     return weights.move({name: LowRank(term.a.detach(), term.b.detach()) for name, term in trained.items()}, "cpu")
 
 
-def _merged(model: Model) -> Model:
-    """With its LoRA in its weights, where it costs nothing. bf16 would round most of it away."""
+def _for_speed(model: Model) -> Model:
+    """With its matrices in bf16 where that is faster, or else with its LoRA in them, which bf16 would round away."""
     if model.dtype != torch.float32:
         return model
+    if model.device.type == "cpu" and cpu.HAS_BF16 and model.ops.name == "sdpa":
+        narrow = {name: weight.bfloat16() for name, weight in model.weights.items() if name.endswith("_proj.weight")}
+        return replace(model, weights={**model.weights, **narrow})
     merged = {f"{name}.weight": model.weights[f"{name}.weight"] + term.dense() for name, term in model.lora.items()}
     return replace(model, weights={**model.weights, **merged}, lora={})
 
@@ -112,7 +117,8 @@ def _prepare(model: Model, examples: Sequence[Example], progress: Progress) -> _
                 hidden, targets = packing.at_targets(model, x, packed, batch)
                 counts = [example.targets.count(HOLD) for example in batch]
                 held.update(zip(batch, hidden[targets == HOLD].split(counts), strict=True))
-                tokens.update(F.linear(hidden, model.weights[llama.HEAD]).topk(_RIVALS).indices.flatten().tolist())
+                likely = model.ops.linear(hidden, model.weights[llama.HEAD]).topk(_RIVALS)
+                tokens.update(likely.indices.flatten().tolist())
     vocabulary = torch.tensor(sorted(tokens), device=model.device)
     return _Material(inputs, contexts, held, vocabulary, model.weights[llama.HEAD][vocabulary])
 
@@ -153,12 +159,13 @@ def _loss(model: Model, material: _Material, step: Sequence[Example]) -> Tensor:
     rows = [torch.cat([material.contexts[example.context], material.inputs[example]]) for example in step]
     x = pad_sequence(rows, batch_first=True).flatten(0, 1)[packed.owners][None]
     hidden, targets = packing.at_targets(model, x, packed, step)
-    found = F.linear(hidden, material.head).float().log_softmax(-1)
+    found = model.ops.linear(hidden, material.head).float().log_softmax(-1)
     loss = F.nll_loss(
         found[targets >= 0], torch.searchsorted(material.vocabulary, targets[targets >= 0]), reduction="sum"
     )
     holding = [example for example in step if HOLD in example.targets]
-    wanted = F.linear(torch.cat([material.held[example] for example in holding]), material.head).float().log_softmax(-1)
+    held = torch.cat([material.held[example] for example in holding])
+    wanted = model.ops.linear(held, material.head).float().log_softmax(-1)
     return (loss + drift(found[targets == HOLD], wanted, step)) / STEP_TOKENS
 
 

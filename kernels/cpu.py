@@ -1,0 +1,46 @@
+"""Matrix products on a CPU, where PyTorch's default is often not the fastest that it has."""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_FEW_ROWS, _FEW_OUTPUTS = 64, 128
+# Under this many multiplications, a call to oneDNN costs more than it saves.
+_LEAST_WORK = 1 << 21
+
+_WIDE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+# MKL leaves AVX-512 unused on AMD's processors, and oneDNN does not.
+_ONEDNN = _WIDE and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+HAS_BF16 = _WIDE and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
+        return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+
+    @staticmethod
+    def backward(ctx: Any, error: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        of_weight = None if x is None else error.reshape(-1, len(weight)).T @ x.reshape(-1, x.shape[-1])
+        return linear(error, weight.T) if ctx.needs_input_grad[0] else None, of_weight
+
+
+def linear(x: Tensor, weight: Tensor) -> Tensor:
+    rows = x.numel() // x.shape[-1]
+    if not x.is_cpu or len(weight) < _FEW_OUTPUTS or torch.is_autocast_enabled("cpu"):
+        return F.linear(x, weight)
+    # oneDNN has a slow path for any weight that is neither dense by rows nor by columns.
+    dense = weight.is_contiguous() or weight.T.is_contiguous()
+    if _ONEDNN and dense and x.dtype == torch.float32 and rows > 3 and rows * weight.numel() >= _LEAST_WORK:
+        return _Product.apply(x, weight)
+    if not 0 < rows <= _FEW_ROWS or x.requires_grad or not weight.is_contiguous():
+        return F.linear(x, weight)
+    # For a few rows, BLAS copies the whole weight or uses one thread. Slices on the left avoid both.
+    slices = math.gcd(len(weight), torch.get_num_threads())
+    product = weight.view(slices, -1, x.shape[-1]).bmm(x.reshape(1, rows, -1).mT.expand(slices, -1, -1))
+    return product.view(-1, rows).T.contiguous().view(*x.shape[:-1], -1)
