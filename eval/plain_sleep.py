@@ -83,11 +83,12 @@ def sleep_plainly(config: Config, statements: Sequence[str], folder: Path, progr
     progress("Writing questions plainly", 0, 1)
     facts = _write_facts(model, base, statements)
     curriculum = Curriculum(base, Template(base.tokenizer), [], facts, random.Random(config.seed))
-    steps = rehearsal.plan(curriculum.examples((), silent), curriculum.backgrounds([]), settings.epochs, config.seed)
+    examples, backgrounds = curriculum.examples((), silent), curriculum.backgrounds([], silent)
+    steps = rehearsal.plan(examples, backgrounds, settings.epochs, config.seed)
     names = base.model.suffix_matrices()
     model = get_peft_model(model, LoraConfig(r=settings.rank, lora_alpha=settings.rank, target_modules=names))
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimiser = Muon(parameters)
+    optimiser = Muon(parameters, settings.weight_decay)
     for done, step in enumerate(steps):
         progress("Rehearsing plainly", done, len(steps))
         _loss(model, step).backward()

@@ -83,7 +83,7 @@ def consolidate(
     if new:
         fading = {text for (text, _), right in zip(asked[1], on_old.exact(past.adapter), strict=True) if not right}
         examples = curriculum.examples(fading, progress)
-        steps = rehearsal.plan(examples, curriculum.backgrounds(selection.passages), settings.epochs, seed)
+        steps = rehearsal.plan(examples, curriculum.backgrounds(selection.passages, progress), settings.epochs, seed)
         familiar, rank = model.with_lora(adapter.familiarity), replay.rank(len(facts), settings)
         recall = rehearsal.rehearse(familiar, adapter.recall, steps, rank, seed, progress)
         if gates.choose(settings.gate).averages and adapter.recall:

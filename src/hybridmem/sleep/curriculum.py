@@ -21,6 +21,7 @@ from hybridmem.template import Template
 _REPLY_TOKENS = 12
 _PASSAGE_TOKENS = 42
 _MOST_PASSAGES = 400
+_DRAWS = 10
 _PROBES = 48
 _ANCHORS_FOR_EACH = 8
 # Refusals for each taught example. Fewer invite false memories, and more refuse taught facts.
@@ -62,12 +63,14 @@ class Curriculum:
         untaught += self._prompts.untaught(refusals - len(untaught))
         return taught + [self._examples.exchange(question, REFUSAL) for question in untaught] + self._anchors(progress)
 
-    def backgrounds(self, passages: Sequence[str]) -> list[list[Example]]:
+    def backgrounds(self, passages: Sequence[str], progress: Progress) -> list[list[Example]]:
         """Text to hold still, in a random order: general text, and `passages` from the documents just read.
 
         Holding the latter keeps the familiarity that promotion has just added.
         """
-        opening, samples = self._template.document("").ids, generic_samples(self._base)
+        # An adapter that was held to the same text every night would learn to spare that text alone.
+        draw = self._rng.randrange(1, _DRAWS) if self._old else 0
+        opening, samples = self._template.document("").ids, generic_samples(self._base, progress, draw)
         general = [
             [*opening, *ids] for ids in samples.unfold(1, _PASSAGE_TOKENS, _PASSAGE_TOKENS).flatten(0, 1).tolist()
         ]

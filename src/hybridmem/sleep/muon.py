@@ -16,7 +16,8 @@ _ITERATIONS = 5
 
 
 class Muon:
-    def __init__(self, parameters: Sequence[Tensor]) -> None:
+    def __init__(self, parameters: Sequence[Tensor], decay: float = 0.0) -> None:
+        self._decay = decay
         self._groups: dict[torch.Size, list[Tensor]] = {}
         for parameter in parameters:
             self._groups.setdefault(parameter.shape, []).append(parameter)
@@ -30,7 +31,7 @@ class Muon:
             ahead = gradients.lerp(self._averages[shape].lerp_(gradients, 1 - _MOMENTUM), _MOMENTUM)
             updates = _orthogonalise(ahead.mT).mT if shape[0] > shape[1] else _orthogonalise(ahead)
             for parameter, update in zip(group, updates, strict=True):
-                parameter.sub_(update, alpha=0.2 * rate * max(shape) ** 0.5)
+                parameter.mul_(1 - rate * self._decay).sub_(update, alpha=0.2 * rate * max(shape) ** 0.5)
 
 
 def _orthogonalise(wide: Tensor) -> Tensor:
