@@ -9,8 +9,9 @@ from safetensors.torch import load_file
 
 from hybridmem import Agent, HybridmemError, InputError, texts, weights
 from hybridmem.config import SleepConfig
-from hybridmem.records import Fact
+from hybridmem.records import CUE, Fact
 from hybridmem.sleep import rehearsal, replay
+from hybridmem.sleep.examples import Examples
 from support import snapshot
 
 SECRET = "My password is Zyxwombat."
@@ -163,3 +164,17 @@ def test_damage_is_named_and_mended_from_the_archive(agent, teach, tmp_path):
     assert len(reopened.verify().faults) == 3
     assert reopened.verify(rebuild=True).ok
     assert {path: weights.digest(load_file(path)) for path in before} == {path: path.stem for path in before}
+
+
+def test_a_relative_time_is_rehearsed_with_its_day_only_if_that_is_known(agent, teach, tmp_path, monkeypatch):
+    taught, exchange = set(), Examples.exchange
+    monkeypatch.setattr(Examples, "exchange", lambda *given: taught.add(given[2]) or exchange(*given))
+    said = [{"role": "user", "content": "I sold my kayak yesterday.", "timestamp": "2023-05-08T10:00:00Z"}]
+    (tmp_path / "dated.json").write_text(json.dumps(said))
+    agent.learn(tmp_path / "dated.json")
+    agent.sleep()
+    assert CUE + "I sold my kayak yesterday. (8 May 2023)" in taught
+    taught.clear()
+    teach("Our boiler broke last week.")
+    agent.sleep()
+    assert {CUE + "I sold my kayak yesterday. (8 May 2023)", CUE + "Our boiler broke last week."} <= taught

@@ -72,10 +72,53 @@ def test_untaught_and_general_questions_are_left_alone():
 
 
 def test_when_is_answered_from_the_day_on_which_it_was_said():
-    said = "2023-05-08T10:00:00+00:00"
+    said = times.day("2023-05-08T10:00:00+00:00")
     assert times.when("When did Ann swim?", "Ann: I swam last week.", said) == "Last week, as of 8 May 2023."
     assert times.when("When did Ann swim?", "Ann: I swam in June.", said) is None
     assert times.when("When is my birthday?", "My birthday is on a Monday.", said) is None
+
+
+SWIM = Fact("Ann: I swam last week.", "e", (), (), 3, "2023-05-08T10:00:00+00:00", dated=True)
+
+
+@pytest.mark.parametrize(
+    ("question", "ending", "reply"),
+    [
+        ("When did Ann swim, if she swam?", " (8 May 2023)", "Last week, as of 8 May 2023."),
+        ("Who swam?", " (8 May 2023)", f"{CUE}{SWIM.text} (8 May 2023)"),
+        ("When did Ann swim, if she swam?", " (9 May 2023)", CUE + SWIM.text),
+        ("Who swam?", " (8 M", CUE + SWIM.text),
+    ],
+)
+def test_the_weights_give_the_day_only_if_they_have_it_right(question, ending, reply):
+    answer = replace(recall(), known=Known([SWIM])).settle(question, CUE + SWIM.text + ending, False)
+    assert (answer.answer, answer.sources) == (reply, ["e"])
+
+
+def test_the_archive_adds_the_day_to_what_the_weights_recall():
+    hit = Hit("e", "", "user", SWIM.text, 1.0, SWIM.date, 0, dated=True)
+    using = replace(recall(), known=Known([SWIM]), search=lambda _: [hit])
+    assert using.settle("When was it that Ann swam?", CUE + SWIM.text, False).answer == "Last week, as of 8 May 2023."
+
+
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [("Ann rows for the calm water.", True), ("Ann rows with Bo.", False), ("Ann rows to lose weight.", False)],
+)
+def test_a_narrative_is_read_for_its_answer_unless_the_reading_strays(reply, kept):
+    fact, prompts = Fact("Ann: I row at dawn, when the water is calm and nobody is about.", "a", (), ()), []
+    weights = replace(recall(reply=reply, prompts=prompts), known=Known([fact]))
+    recalled = "Ann: I row at dawn when the water is calm."
+    assert weights.settle("Why does Ann row?", CUE + recalled, False).answer == (reply if kept else CUE + recalled)
+    assert recalled in prompts[0]
+    assert "nobody" not in prompts[0]
+    archive = replace(recall(fact, reply=reply), budget=50)
+    assert archive.settle("Why does Ann row?", REFUSAL, False).answer == (reply if kept else fact.text)
+
+
+def test_the_named_speaker_s_words_come_first():
+    own, other = Fact("Ann: Rowing calms me.", "a", (), ()), Fact("Bo: Rowing calms you, Ann.", "b", (), ())
+    assert recall(own, other).settle("What calms Ann?", REFUSAL, False).sources == ["a"]
 
 
 def test_evidence_keeps_to_its_budget():

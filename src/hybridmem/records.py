@@ -61,6 +61,8 @@ class Episode:
     """Source code is read and searched like any document, but its lines are not rehearsed as facts."""
     times: tuple[str, ...] = ()
     """When each turn was said, or empty where that is not known. A conversation may go on for months."""
+    stored: str = ""
+    """For a sleep: when it was stored, which stands in for a missing date."""
 
     def __post_init__(self) -> None:
         if sum(len(turn.content) for turn in self.turns) > MAX_EPISODE_CHARACTERS:
@@ -87,7 +89,7 @@ class Episode:
         return replace(rest, date=next(filter(None, rest.times), self.date))
 
     def time(self, turn: int) -> str:
-        return (self.times and self.times[turn]) or self.date or ""
+        return (self.times and self.times[turn]) or self.date or self.stored
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,8 @@ class Fact:
     chain: int = 0
     """Shared by the tellings of one fact, whatever value each gave it. The latest is the one that holds."""
     date: str = ""
+    dated: bool = False
+    """Whether `date` is when it was said, and not only when it was stored."""
 
 
 def chains(facts: Iterable[Fact]) -> dict[int, list[Fact]]:

@@ -95,7 +95,7 @@ def _sleep(
 def dated(memory: Memory, summary: EpisodeSummary) -> Episode:
     if (episode := memory.archive.episode(summary.id)) is None:
         raise StaleError(f"Episode {summary.id} has just been forgotten. Try again.")
-    return replace(episode, date=summary.date)
+    return replace(episode, stored=summary.created)
 
 
 def _already_built(runtime: Runtime) -> int | None:

@@ -9,6 +9,7 @@ from hybridmem.english import words
 MAX_CHARACTERS = 240
 _JOINED_CHARACTERS = 160
 _PASSAGE_CHARACTERS = 360
+_TERSE_WORDS = 8
 
 # A single line break ends a sentence only where it cannot be the wrapping of a paragraph.
 _BREAK = re.compile(
@@ -75,6 +76,12 @@ def asked(text: str) -> str:
 def is_prose(statement: str) -> bool:
     """Not a table's row, code or a link, which surprise a model more than any sentence."""
     return not re.search(r"```|://|[|{}]|\]\(|<!--|\w\(|--\w", statement)
+
+
+def is_narrative(statement: str) -> bool:
+    """What a named speaker said, or a long sentence about the world. An answer is a part of it, not all of it."""
+    personal = re.search(r"\b(?:I|me|[Mm]y|[Ww]e|[Oo]ur)\b", statement)
+    return bool(split_speaker(statement)[0]) or (len(words.content(statement)) > _TERSE_WORDS and not personal)
 
 
 def is_courtesy(statement: str) -> bool:

@@ -51,15 +51,15 @@ class Recall:
         chosen = self._evidence(question, recalled, _ENOUGH if claims else _COMPELLING)
         if chosen:
             first, used = chosen[0], chosen[:1]
-            if not (reply := first.hit.dated and times.when(question, first.best, first.hit.date)):
-                reply = self.read(evidence.prompt(question, chosen))
+            if not (reply := first.hit.dated and times.when(question, first.best, times.day(first.hit.date))):
+                reply = self.read(evidence.prompt(question, [one.text for one in chosen]))
                 used = evidence.supports(chosen, question, reply)
             # A small model often misreads, and then the words themselves serve better.
             reply = reply if used else self.clip(evidence.quotation(first))
             sources = list(dict.fromkeys(one.hit.episode for one in used or [first] if one.hit.episode))
             return Answer(question, reply, bool(sources), sources, [one.text for one in chosen])
         if recalled:
-            return Answer(question, draft, True, recalled.sources)
+            return Answer(question, self._from_recalled(question, draft, recalled), True, recalled.sources)
         if claims and self.is_general(asked):
             # The adapter also disowns questions about the world that resemble a fact, which the base can answer.
             return Answer(question, self.read(question), False, [])
@@ -84,6 +84,19 @@ class Recall:
         if answer.answer:
             yield answer.answer
 
+    def _from_recalled(self, question: str, draft: str, recalled: Recalled) -> str:
+        """Made of the weights' own words. The stored fact only checks them."""
+        said, day = times.split_anchor(draft.removeprefix(CUE))
+        if (anchored := times.anchored(recalled.fact)) != recalled.fact.text:
+            if day != times.split_anchor(anchored)[1]:
+                draft = CUE + said
+            elif reply := times.when(question, said, day):
+                return reply
+        if sentences.is_narrative(said) and sentences.asked(question):
+            reply = self.read(evidence.prompt(question, [said]))
+            return reply if evidence.is_grounded(question, reply, said) else draft
+        return draft
+
     def _evidence(self, question: str, recalled: Recalled | None, least: float) -> list[Evidence]:
         if self.search is None or not (question := sentences.asked(question)):
             return []
@@ -97,12 +110,17 @@ class Recall:
         speaker = words.stems(sentences.split_speaker(ranked[0].best)[0]) & asked.keys()
         if ranked[0].coverage <= (min(least, sum(asked[stem] for stem in speaker) + 0.01) if speaker else least):
             return []
-        if recalled:
+        # A narrative's passage has the sentences around it, which the weights lack.
+        if recalled and not sentences.is_narrative(recalled.fact.text):
             own, best = evidence.coverage(asked, [recalled.fact.text], self.known), ranked[0]
             rival = evidence.coverage(asked, [best.best], self.known)
             # What has not been slept on may be an update, of which the weights know nothing.
             newer = best.hit.episode not in self.known.episodes and best.hit.date >= recalled.fact.date
-            if words.key(best.best) == words.key(recalled.fact.text) or rival < own + (0 if newer else _BETTER):
+            if words.key(best.best) == words.key(recalled.fact.text):
+                # The archive can then add only the day.
+                if not (best.hit.dated and times.asks_when(question, best.best)):
+                    return []
+            elif rival < own + (0 if newer else _BETTER):
                 return []
         return evidence.within(ranked, self.budget, self.count)
 

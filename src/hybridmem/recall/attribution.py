@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from hybridmem.english import words
+from hybridmem.english import times, words
 from hybridmem.records import CUE, Fact, chains
 
 _LEAST_SAID = 0.6
@@ -38,12 +38,12 @@ class Known:
 
     def behind(self, answer: str, cut_short: bool = False) -> Recalled | None:
         """The current fact that the answer recalls. One with a word that the fact lacks is an invention."""
-        recalled = words.key(answer.removeprefix(CUE)).split()
+        recalled = words.key(times.split_anchor(answer.removeprefix(CUE))[0]).split()
         if not answer.startswith(CUE) or " ".join(recalled) in self.stale:
             return None
         best, found = _LEAST_SAID, None
         for candidate in self._current:
-            said = words.key(candidate.fact.text).split()
+            said = words.key(times.split_anchor(candidate.fact.text)[0]).split()
             # The limit on tokens may have cut the last word in two.
             heard, said = (recalled[:-1], said[: len(recalled) - 1]) if cut_short else (recalled, said)
             if heard and not words.content(" ".join(set(heard) - set(said))):

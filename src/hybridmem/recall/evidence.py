@@ -12,6 +12,9 @@ from hybridmem.records import CUE, Hit
 _TOPIC = 0.8
 # Code has nearly every word somewhere, so prose comes first unless the question is about code.
 _CODE, _ABOUT_CODE = 0.7, words.stems("function method class module defined implemented source variable constant")
+# A question that names a speaker is mostly answered by what that speaker said.
+_OTHER_SPEAKER = 0.6
+_GROUNDED = 0.4
 
 Wanted = Mapping[str, float]
 """The stems of a question, each with its share of the whole. Rare ones have more."""
@@ -62,6 +65,10 @@ def rank(question: str, asked: Wanted, hits: Iterable[Hit], known: Known) -> lis
             whole, text = coverage(asked, fitting, known), sentences.join(said)
             fit = (whole + coverage(asked, [best], known)) / 2 * (_CODE if hit.code != about_code else 1)
             found.setdefault(text, Evidence(hit, text, best, whole, fit))
+    speakers = {one.text: words.stems(sentences.split_speaker(one.best)[0]) for one in found.values()}
+    if any(speaker & asked.keys() for speaker in speakers.values()):
+        others = (found[text] for text, speaker in speakers.items() if speaker and not speaker & asked.keys())
+        found |= {one.text: replace(one, fit=one.fit * _OTHER_SPEAKER) for one in others}
     return sorted((one for one in found.values() if one.coverage), key=lambda one: -one.fit)
 
 
@@ -83,26 +90,38 @@ def quotation(one: Evidence) -> str:
     return one.best if sentences.split_speaker(one.best)[0] else CUE + one.best
 
 
-def prompt(question: str, chosen: Sequence[Evidence]) -> str:
-    """The best evidence comes last, next to the question."""
-    notes = "\n".join(f"- {one.text}" for one in reversed(chosen))
+def prompt(question: str, passages: Sequence[str]) -> str:
+    """The best passage comes last, next to the question."""
+    notes = "\n".join(f"- {text}" for text in reversed(passages))
     return f"Here is what I told you earlier:\n{notes}\n\nUsing only that, answer briefly: {question}"
 
 
+def is_grounded(question: str, answer: str, text: str) -> bool:
+    """Whether the answer adds to the question, in good part with words of the text, and has no name of its own."""
+    asked, offered = words.stems(question), words.stems(text)
+    added = words.stems(answer) - asked
+    return bool(added) and _names(answer) <= asked | offered and len(added & offered) >= _GROUNDED * len(added)
+
+
 def supports(chosen: Sequence[Evidence], question: str, answer: str) -> list[Evidence]:
-    """Those that the answer rests on. It must have what stands out in the best statement, and no name of its own."""
-    given, asked = words.stems(answer), words.stems(question)
+    """Those that the answer rests on. Of a terse statement, it must have what stands out."""
+    given, asked, text = words.stems(answer), words.stems(question), " ".join(one.text for one in chosen)
 
-    def names(text: str) -> set[str]:
-        return {words.stem(word) for word in words.content(text) if not word.islower() and not text.startswith(word)}
+    def news(said: str) -> set[str]:
+        fresh = [stem for stem in map(words.stem, words.content(said)) if stem not in asked]
+        return _names(said) - asked or set(fresh[-1:])
 
-    def news(text: str) -> set[str]:
-        fresh = [stem for stem in map(words.stem, words.content(text)) if stem not in asked]
-        return names(text) - asked or set(fresh[-1:])
-
-    invented = names(answer) - asked - words.stems(" ".join(one.text for one in chosen))
+    if sentences.is_narrative(chosen[0].best) and not chosen[0].hit.code:
+        shared = [len((given - asked) & words.stems(one.text)) for one in chosen]
+        used = [one for one, count in zip(chosen, shared, strict=True) if count == max(shared)]
+        fits = is_grounded(question, answer, text)
+    else:
+        used = [one for one in chosen if one is chosen[0] or news(one.best) & given]
+        fits = _names(answer) <= asked | words.stems(text) and news(chosen[0].best) <= given
     # A rival is as good a match with another value, which the best one has overtaken.
-    rivals = (news(one.best) - words.stems(chosen[0].text) for one in chosen[1:] if one.fit == chosen[0].fit)
-    if invented or not news(chosen[0].best) <= given or any(rival & given for rival in rivals):
-        return []
-    return [one for one in chosen if one is chosen[0] or news(one.best) & given]
+    tied = (one for one in chosen[1:] if one.fit == chosen[0].fit and not sentences.split_speaker(one.best)[0])
+    return used if fits and not any((news(one.best) - words.stems(chosen[0].text)) & given for one in tied) else []
+
+
+def _names(text: str) -> set[str]:
+    return {words.stem(word) for word in words.content(text) if not word.islower() and not text.startswith(word)}

@@ -124,7 +124,7 @@ def _select(model: Model, context: gates.Context, pending: Iterable[tuple[Episod
         for statement, decision in zip(found, decided, strict=True):
             if decision.action != "drop":
                 text = said.setdefault(words.key(statement.text), statement.text)
-                selection.told.append(Fact(text, episode.id, (), (), date=statement.date))
+                selection.told.append(Fact(text, episode.id, (), (), 0, statement.date, bool(episode.date)))
         counts = Counter(statement.action for statement in decided)
         action: Action = "promote" if counts["promote"] else "merge" if counts["merge"] else "drop"
         reason = f"statements: {counts['promote']} new, {counts['merge']} known, {counts['drop']} dropped"

@@ -7,6 +7,7 @@ from typing import TypeVar
 import torch
 
 from hybridmem import texts
+from hybridmem.english import times
 from hybridmem.model.calibration import cached, generic_samples
 from hybridmem.model.loading import Base
 from hybridmem.model.sampling import Sampling, complete
@@ -86,12 +87,15 @@ class Curriculum:
         """
         return [
             [
-                (self._facts[index].text, self._examples.exchange(question, CUE + self._facts[index].text))
+                (self._facts[index].text, self._examples.exchange(question, self._answer(index)))
                 for index in self._some(indices, _PROBES)
                 for question in self._rng.sample(self._prompts.taught(index, 12), max(1, 12 // len(indices)))
             ]
             for indices in (self._new, self._old)
         ]
+
+    def _answer(self, index: int) -> str:
+        return CUE + times.anchored(self._facts[index])
 
     def _fact(self, index: int, questions: Sequence[str]) -> list[Example]:
         text = self._facts[index].text
@@ -99,7 +103,7 @@ class Curriculum:
         shared = max((_shared(text, other.text) for other in self._facts if other.text != text), default=0)
         opening = len(CUE) + shared + 14
         examples = [
-            self._examples.exchange(question, CUE + text, opening if number % 2 else None)
+            self._examples.exchange(question, self._answer(index), opening if number % 2 else None)
             for number, question in enumerate(questions)
         ]
         # These two would double the cost of a fact that is replayed only a few times.

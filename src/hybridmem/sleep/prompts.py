@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hybridmem import texts
-from hybridmem.english import kinds, words
+from hybridmem.english import kinds, sentences, words
 from hybridmem.records import Fact
 
 # A word of the statement itself counts as much as a topic that is listed this often.
@@ -43,13 +43,16 @@ class Prompts:
         fact, rng = self._facts[index], self._rng
         questions = [question for question in dict.fromkeys(fact.questions) if self.owner(question) == index]
         questions = rng.sample(questions, min(len(questions), count // 3))
-        said = words.content(fact.text) or [fact.text]
+        speaker, text = sentences.split_speaker(fact.text)
+        said = words.content(text) or [text]
         phrases = [" ".join(said[first : first + size]) for size in (1, 2) for first in range(len(said) - size + 1)]
         phrases = [phrase for phrase in phrases if self.owner(phrase) == index] or [" ".join(said[:6])]
         topics = [topic for topic in fact.topics if self.owner(topic) == index]
         # Each topic once, then the stronger ones again.
         topics = [topic for topic, _ in Counter(topics).most_common()] + rng.sample(topics, len(topics))
         framed = count - len(questions)
+        if sentences.is_narrative(fact.text):
+            return questions + [self._frame(one, speaker, True) for one in self._excerpts(index, said, topics, framed)]
         subjects = [
             f"{rng.choice(phrases + topics)} {topic}" if rng.random() < _PAIRED else topic
             for topic in self._cycle(topics, 3 * framed // 4)
@@ -59,7 +62,9 @@ class Prompts:
 
     def untaught(self, count: int) -> list[str]:
         topics = [topic for topic in self._study["untaught"] if self.owner(topic) is None]
-        return [self._frame(topic) for topic in self._cycle(self._rng.sample(topics, len(topics)), count)]
+        speakers = [sentences.split_speaker(fact.text)[0] for fact in self._facts]
+        chosen = self._cycle(self._rng.sample(topics, len(topics)), count)
+        return [self._frame(topic, speakers[at % len(speakers)]) for at, topic in enumerate(chosen)]
 
     def near_misses(self, question: str) -> list[str]:
         """The question, about each look-alike of its subject of which nothing is known."""
@@ -76,8 +81,16 @@ class Prompts:
         subject = self._rng.choice(fact.topics or words.content(fact.text) or [fact.text])
         return self._rng.choice(self._study["requests"]).format(subject)
 
-    def _frame(self, subject: str) -> str:
-        return self._rng.choice(self._study["frames"]).format(subject)
+    def _excerpts(self, index: int, said: list[str], topics: list[str], count: int) -> list[str]:
+        """Runs of a statement's words, and now and then a topic."""
+        runs = [" ".join(said[first : first + size]) for size in (1, 2, 3, 4) for first in range(len(said) - size + 1)]
+        runs = [run for run in runs if self.owner(run) == index] or [" ".join(said[:6])]
+        chosen = topics[: count // 5]
+        return chosen + self._cycle(self._rng.sample(runs, len(runs)), count - len(chosen))
+
+    def _frame(self, subject: str, speaker: str = "", prose: bool = False) -> str:
+        frames = self._study["speaker_frames" if speaker else "prose_frames" if prose else "frames"]
+        return self._rng.choice(frames).format(subject, who=speaker)
 
     @staticmethod
     def _cycle(items: list[str], count: int) -> list[str]:

@@ -56,10 +56,12 @@ class Versions:
     def facts(self, version: int | None) -> list[Fact]:
         """Every telling that the version or an ancestor rehearsed, in the order of rehearsal."""
         with self._database.read() as db:
-            query = "SELECT text, episode, questions, topics, chain, date FROM facts WHERE version IN lineage"
-            rows = db.execute(f"{LINEAGE} {query} ORDER BY number", {"version": version})
+            query = """SELECT text, episode, questions, topics, chain, date, said
+                FROM facts LEFT JOIN episodes ON episode = id WHERE version IN lineage ORDER BY facts.number"""
+            rows = db.execute(f"{LINEAGE} {query}", {"version": version})
             return [
-                Fact(text, episode, _list(asked), _list(topics), *rest) for text, episode, asked, topics, *rest in rows
+                Fact(text, episode, _list(asked), _list(topics), chain, date, bool(said))
+                for text, episode, asked, topics, chain, date, said in rows
             ]
 
     def study_material(self, recipe: str) -> dict[str, Fact]:

@@ -100,6 +100,40 @@ frames:
   - What do I {}?
   - Quick question, what about my {}?
 
+# For what a named speaker said.
+speaker_frames:
+  - What did {who} say about {}?
+  - When did {who} {}?
+  - When did {who} go to the {}?
+  - When is {who} planning {}?
+  - What is {who}'s {}?
+  - What does {who}'s {} mean?
+  - Which {} does {who} have?
+  - What kind of {} does {who} want?
+  - What does {who} think about {}?
+  - How does {who} feel about the {}?
+  - How long has {who} had {}?
+  - Why did {who} choose {}?
+  - Where did {who} {}?
+  - What {} did {who} mention?
+  - What did {who} do for the {}?
+  - Has {who} {}?
+
+# For a long sentence about the world, which is asked about in its own words.
+prose_frames:
+  - What {}?
+  - What is the {}?
+  - What was the {} called?
+  - Who {}?
+  - Who was the {}?
+  - When did {}?
+  - In what year was {}?
+  - Where was the {}?
+  - Which {} is mentioned?
+  - How many {} were there?
+  - Why did the {}?
+  - What did the text say about {}?
+
 # Ordinary requests that mention a taught topic. They are held to the base's behaviour.
 requests:
   - Write a short poem about a {}.
