@@ -56,6 +56,17 @@ def test_the_archive_fills_a_gap_with_the_latest_value():
     assert recall(OLD, NEW, reply="It is 77.").settle("What is my gate code?", REFUSAL, False).answer == CUE + NEW.text
 
 
+def test_a_number_that_the_evidence_lacks_is_not_passed_on():
+    answer = recall(HEN, reply="It is Dot, the 3rd.").settle("What is my hen called?", REFUSAL, False)
+    assert answer.answer == CUE + HEN.text
+
+
+def test_a_guessed_topic_does_not_overrule_the_weights():
+    hers, mine = Fact("Ada is in Oslo.", "a", (), (), 1), Fact("I am in Rome.", "b", (), ("city", "home"), 2)
+    using = replace(recall(hers, mine), known=Known([hers, mine]), rarity=lambda word: 1 if word == "Ada" else 3)
+    assert using.settle("Ada has a home in which city?", CUE + hers.text, False).sources == ["a"]
+
+
 def test_what_was_said_since_the_last_sleep_overrules_the_weights():
     later = Fact("My gate code is 5555.", "d", (), (), date="2024-03")
     assert recall(NEW, later).settle("What is my gate code?", CUE + NEW.text, False).sources == ["d"]

@@ -18,6 +18,8 @@ def _function_words() -> frozenset[str]:
 
 def content(text: str) -> list[str]:
     """The words that say what a text is about, as written."""
+    # This idiom has nothing to do with where someone lives.
+    text = re.sub(r"\ba living\b(?! \w)", "a job", text)
     return [word for word in re.findall(r"\w+", text) if word.casefold() not in _function_words()]
 
 

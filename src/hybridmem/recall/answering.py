@@ -122,6 +122,9 @@ class Recall:
                     return []
             elif rival < own + (0 if newer else _BETTER):
                 return []
+            elif not newer and words.stems(best.best).isdisjoint(asked):
+                # The weights know both facts, and a guessed topic is no reason to doubt their choice.
+                return []
         return evidence.within(ranked, self.budget, self.count)
 
 

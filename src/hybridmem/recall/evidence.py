@@ -124,4 +124,6 @@ def supports(chosen: Sequence[Evidence], question: str, answer: str) -> list[Evi
 
 
 def _names(text: str) -> set[str]:
-    return {words.stem(word) for word in words.content(text) if not word.islower() and not text.startswith(word)}
+    """And numbers."""
+    found = (word for word in words.content(text) if not (word.islower() and word.isalpha()))
+    return {words.stem(word) for word in found if not text.startswith(word)}

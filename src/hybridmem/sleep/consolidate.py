@@ -85,7 +85,9 @@ def consolidate(
         examples = curriculum.examples(fading, progress)
         steps = rehearsal.plan(examples, curriculum.backgrounds(selection.passages, progress), settings.epochs, seed)
         familiar, rank = model.with_lora(adapter.familiarity), replay.rank(len(facts), settings)
-        recall = rehearsal.rehearse(familiar, adapter.recall, steps, rank, seed, progress)
+        superseded = {fact.text for fact in past.facts} - {fact.text for fact in facts}
+        stale = {token for text in superseded for token in template.fragment(f" {text}")}
+        recall = rehearsal.rehearse(familiar, adapter.recall, steps, rank, seed, progress, stale)
         if gates.choose(settings.gate).averages and adapter.recall:
             parts = weights.scale(adapter.recall, settings.average), weights.scale(recall, 1 - settings.average)
             recall = {name: weights.truncate(term, rank)[0] for name, term in weights.add(parts).items()}

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, groupby
 
@@ -61,11 +61,20 @@ def ramp(done: int, steps: int) -> float:
 
 
 def rehearse(
-    model: Model, recall: Delta, steps: Sequence[Sequence[Example]], rank: int, seed: int, progress: Progress
+    model: Model,
+    recall: Delta,
+    steps: Sequence[Sequence[Example]],
+    rank: int,
+    seed: int,
+    progress: Progress,
+    stale: Collection[int] = (),
 ) -> Delta:
-    """`model` carries the rest of the adapter, which stays as it is."""
+    """`model` carries the rest of the adapter, which stays as it is.
+
+    `stale` has the tokens of superseded values. `recall` favours them, and they would be left out of the loss.
+    """
     model = _for_speed(model)
-    material = _prepare(model, list(dict.fromkeys(example for step in steps for example in step)), progress)
+    material = _prepare(model, list(dict.fromkeys(example for step in steps for example in step)), stale, progress)
     trained = trainable(model, recall, rank, torch.Generator().manual_seed(seed))
     parameters = [part for term in trained.values() for part in term]
     # Facts differ in faint directions of their hidden states. Muon fits those as fast as the strong ones; AdamW,
@@ -96,12 +105,12 @@ def _for_speed(model: Model) -> Model:
 
 
 @torch.no_grad()
-def _prepare(model: Model, examples: Sequence[Example], progress: Progress) -> _Material:
+def _prepare(model: Model, examples: Sequence[Example], stale: Collection[int], progress: Progress) -> _Material:
     inputs: dict[Example, Tensor] = {}
     contexts: dict[tuple[int, ...], Tensor] = {}
     held: dict[Example, Tensor] = {}
     tokens = {target for example in examples for target in example.targets if target >= 0}
-    tokens.update(model.rarity.argsort(stable=True)[:_COMMON_TOKENS].tolist())
+    tokens.update(stale, model.rarity.argsort(stable=True)[:_COMMON_TOKENS].tolist())
     # Taught answers repeat, and so do their rivals, so only some of them go through the suffix.
     asked = {example for number, example in enumerate(examples) if HOLD in example.targets or number % 8 == 0}
     for ask in (True, False):
