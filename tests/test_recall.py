@@ -42,6 +42,9 @@ def test_the_weights_alone_never_see_the_archive_and_an_invention_is_withdrawn()
         ("Where is the library?", HEN, "I don't know. Nearest: My hen is called Dot."),
         ("What is my favorite bird?", HEN, "I don't know. Nearest: My hen is called Dot."),
         ("Which bus is my number for?", NEW, "I don't know. Nearest: My gate code is now 1903."),
+        ("How old is my hen?", HEN, "I don't know. Nearest: My hen is called Dot."),
+        ("When did I get the hen?", HEN, "I don't know. Nearest: My hen is called Dot."),
+        ("Which number is on my jersey?", NEW, "I don't know. Nearest: My gate code is now 1903."),
         ("Which pet does Ada have?", HEN, "I don't know. Nearest: My hen is called Dot."),
     ],
 )

@@ -44,7 +44,7 @@ class Recall:
         """`draft` is the reply of the weights, with nothing fetched."""
         recalled, claims = self.known.behind(draft, cut_short), _is_about_memory(draft)
         asked, nearest = sentences.asked(question) or question, REFUSAL
-        if recalled and relevance.is_about_another(asked, recalled.said, words.stems(recalled.topics)):
+        if recalled and relevance.is_about_another(asked, recalled.said, relevance.strong(recalled.topics)):
             recalled = None
         elif recalled and relevance.is_doubtful(asked, recalled.said, recalled.topics):
             recalled, nearest = None, self.clip(_DOUBT + draft.removeprefix(CUE))

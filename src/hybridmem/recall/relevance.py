@@ -1,6 +1,7 @@
 """Whether a fact is what a question asks about. The weights are as sure of a neighbour's fact as of the right one."""
 
 import re
+from collections import Counter
 from collections.abc import Set
 
 from hybridmem.english import kinds, words
@@ -10,6 +11,27 @@ _QUALIFIED = re.compile(r"\b(?:my|our|the) (?=(\w+) (\w+))|\b(\w+) (?:for|to) (?
 _FAVOURITE = re.compile(r"\bfavou?rite (\w+)")
 _LIKING = re.compile(r"\b(?:favou?rite|lov|lik|ador|admir|prefer|enjoy|fan|fond|best|beats|most|obsess|top)")
 _FOCUS = re.compile(r"\b(?:which|what) (?:(?:kind|type|sort|brand) of )?(\w+) (?:do|did|am|are|is|was|have|will)\b")
+_OWNED = re.compile(r"\b(?:my|our) (.+)")
+_NUMBER = r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty|hundred|thousand)\b"
+_TIME = (
+    r"day|morning|noon|evening|night|dawn|dusk|week|month|year|hour|spring|summer|autumn|fall|winter|easter|christmas"
+    r"|\b(?:when|after|before|during|tomorrow|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+)
+_NAME = r"""^(?!(?:I|My|We|Our|The|An?)\b)|[^.!?] ["']?(?!I\b)[A-Z\d]|\b(?:call|name|known as)"""
+# What a question asks for, and what a fact must have to give it.
+_FORMS = [
+    (re.compile(asks, re.IGNORECASE), re.compile(gives))
+    for asks, gives in (
+        (r"^(?:when|what time|(?:which|what) (?:day|month|year))\b", f"(?i){_NUMBER}|{_TIME}"),
+        (r"^how (?:old|tall|many|heavy)\b|\b(?:phone|mobile|account|seat|room|house) number\b", f"(?i){_NUMBER}"),
+        (r"\b(?:called|named?)\b", _NAME),
+    )
+]
+
+
+def strong(topics: str) -> set[str]:
+    """The stems of the topics that the base ranked high, which it lists more than once."""
+    return {stem for stem, count in Counter(map(words.stem, topics.split())).items() if count > 1}
 
 
 def _qualified(text: str) -> set[tuple[str, str]]:
@@ -45,6 +67,11 @@ def is_doubtful(question: str, said: str, topics: str) -> bool:
     if not words.stems(" ".join(names)) <= explained or any(
         own.isdisjoint(known.get(kind, ())) for kind, own in things.items()
     ):
+        return True
+    if any(asks.search(question) and not gives.search(said) for asks, gives in _FORMS):
+        return True
+    owned = words.stems(" ".join(_OWNED.findall(question.lower())))
+    if owned and not things and owned.isdisjoint(explained):
         return True
     if _FAVOURITE.search(question.lower()) and not _LIKING.search(said.lower()):
         return True
