@@ -59,6 +59,20 @@ def test_the_archive_fills_a_gap_with_the_latest_value():
     assert recall(OLD, NEW, reply="It is 77.").settle("What is my gate code?", REFUSAL, False).answer == CUE + NEW.text
 
 
+def test_the_question_s_own_word_for_a_topic_is_no_invention():
+    using = replace(recall(), known=Known([Fact("Our startup is called Zed.", "a", (), ("company", "company"))]))
+    assert using.settle("What is our company called?", CUE + "Our company is called Zed.", False).remembered
+    assert not using.settle("What is our startup called?", CUE + "Our company is called Zed.", False).remembered
+
+
+def test_the_archive_is_also_searched_by_topic_and_its_fact_must_have_the_form_of_an_answer():
+    fact = Fact("Our startup is called Zed.", "a", (), ("company", "company"))
+    hit = Hit("a", "", "user", fact.text, 1.0, "", 0)
+    using = replace(recall(), known=Known([fact]), search=lambda text: [hit] if "startup" in text else [])
+    assert using.settle("What is our company called?", REFUSAL, False).sources == ["a"]
+    assert not using.settle("How old is our startup?", REFUSAL, False).remembered
+
+
 def test_a_number_that_the_evidence_lacks_is_not_passed_on():
     answer = recall(HEN, reply="It is Dot, the 3rd.").settle("What is my hen called?", REFUSAL, False)
     assert answer.answer == CUE + HEN.text

@@ -16,7 +16,7 @@ DEFAULT = "both"
 _ENOUGH, _COMPELLING = 0.5, 0.75
 # How much more of the question a passage needs to overrule what the weights recalled.
 _BETTER = 0.25
-_LONG = 4
+_LONG, _BY_TOPIC = 4, 2
 _DOUBT = "I don't know. Nearest: "
 
 
@@ -42,9 +42,9 @@ class Recall:
 
     def settle(self, question: str, draft: str, cut_short: bool) -> Answer:
         """`draft` is the reply of the weights, with nothing fetched."""
-        recalled, claims = self.known.behind(draft, cut_short), _is_about_memory(draft)
+        recalled, claims = self.known.behind(draft, cut_short, question), _is_about_memory(draft)
         asked, nearest = sentences.asked(question) or question, REFUSAL
-        if recalled and relevance.is_about_another(asked, recalled.said, relevance.strong(recalled.topics)):
+        if recalled and relevance.is_about_another(asked, recalled.said, recalled.about):
             recalled = None
         elif recalled and relevance.is_doubtful(asked, recalled.said, recalled.topics):
             recalled, nearest = None, self.clip(_DOUBT + draft.removeprefix(CUE))
@@ -101,8 +101,17 @@ class Recall:
         if self.search is None or not (question := sentences.asked(question)):
             return []
         asked = evidence.wanted(question, self.rarity)
-        hits = [*self.search(question), *(self.search(recalled.fact.text) if recalled else ())] if asked else []
+        facts = [recalled.fact] if recalled else self.known.covering(asked.keys())[:_BY_TOPIC]
+        hits = (
+            [hit for text in (question, *(fact.text for fact in facts)) for hit in self.search(text)] if asked else []
+        )
         if not (ranked := evidence.rank(question, asked, hits, self.known)):
+            return []
+        first = ranked[0]
+        timed = first.hit.dated and times.asks_when(question, first.best)
+        if not (
+            timed or first.hit.code or sentences.is_narrative(first.best) or relevance.has_form(question, first.text)
+        ):
             return []
         # Most of a long question does not match by chance.
         least = _ENOUGH if len(asked) >= _LONG else least

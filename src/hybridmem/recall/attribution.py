@@ -1,10 +1,11 @@
 """Finds the fact behind an answer. It looks at a finished answer, so no stored text reaches the model."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from hybridmem.english import times, words
+from hybridmem.recall import relevance
 from hybridmem.records import CUE, Fact, chains
 
 _LEAST_SAID = 0.6
@@ -16,37 +17,45 @@ class Recalled(NamedTuple):
     said: str
     """All of its tellings, since an update may leave out what it is about."""
     topics: str
+    about: set[str]
+    """The stems of its words and of its likeliest topics."""
+
+
+def _recalled(told: Sequence[Fact]) -> Recalled:
+    said, topics = " ".join(fact.text for fact in told), " ".join(topic for fact in told for topic in fact.topics)
+    sources = list(dict.fromkeys(fact.episode for fact in told if fact.text == told[-1].text))
+    return Recalled(told[-1], sources, said, topics, words.stems(said) | relevance.strong(topics))
 
 
 class Known:
     """What a version was taught."""
 
     def __init__(self, facts: Sequence[Fact]) -> None:
-        self._current = [
-            Recalled(
-                told[-1],
-                list(dict.fromkeys(fact.episode for fact in told if fact.text == told[-1].text)),
-                " ".join(fact.text for fact in told),
-                " ".join(topic for fact in told for topic in fact.topics),
-            )
-            for told in chains(facts).values()
-        ]
+        self._current = list(map(_recalled, chains(facts).values()))
         self.topics = {words.key(one.fact.text): words.stems(f"{one.said} {one.topics}") for one in self._current}
         """The stems that each current fact is about, by its `words.key`."""
         self.stale = {words.key(fact.text) for fact in facts} - self.topics.keys()
         self.episodes = {fact.episode for fact in facts}
 
-    def behind(self, answer: str, cut_short: bool = False) -> Recalled | None:
-        """The current fact that the answer recalls. One with a word that the fact lacks is an invention."""
+    def covering(self, asked: Set[str]) -> list[Fact]:
+        """The current facts that are about all of these stems, which a search for words may miss."""
+        return [one.fact for one in self._current if asked and asked <= one.about]
+
+    def behind(self, answer: str, cut_short: bool = False, question: str = "") -> Recalled | None:
+        """The current fact that the answer recalls.
+
+        One with a word that the fact lacks is an invention, unless that is the question's own word for its topic.
+        """
         recalled = words.key(times.split_anchor(answer.removeprefix(CUE))[0]).split()
         if not answer.startswith(CUE) or " ".join(recalled) in self.stale:
             return None
-        best, found = _LEAST_SAID, None
+        best, found, echoed = _LEAST_SAID, None, set(words.key(question).split())
         for candidate in self._current:
             said = words.key(times.split_anchor(candidate.fact.text)[0]).split()
             # The limit on tokens may have cut the last word in two.
             heard, said = (recalled[:-1], said[: len(recalled) - 1]) if cut_short else (recalled, said)
-            if heard and not words.content(" ".join(set(heard) - set(said))):
+            extra = set(words.content(" ".join(set(heard) - set(said))))
+            if heard and extra <= echoed and words.stems(" ".join(extra)) <= candidate.about:
                 likeness = SequenceMatcher(None, said, heard, autojunk=False).ratio()
                 best, found = (likeness, candidate) if likeness > best else (best, found)
         return found

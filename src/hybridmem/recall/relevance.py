@@ -9,7 +9,7 @@ from hybridmem.english import kinds, words
 ASKING = words.stems("tell remind give recall said say told mentioned need want remembered forgot question")
 _QUALIFIED = re.compile(r"\b(?:my|our|the) (?=(\w+) (\w+))|\b(\w+) (?:for|to) (?:my|our|the) (?=(\w+))")
 _FAVOURITE = re.compile(r"\bfavou?rite (\w+)")
-_LIKING = re.compile(r"\b(?:favou?rite|lov|lik|ador|admir|prefer|enjoy|fan|fond|best|beats|most|obsess|top)")
+_LIKING = r"(?i)\b(?:favou?rite|lov|lik|ador|admir|prefer|enjoy|fan|fond|best|beats|most|obsess|top)"
 _FOCUS = re.compile(r"\b(?:which|what) (?:(?:kind|type|sort|brand) of )?(\w+) (?:do|did|am|are|is|was|have|will)\b")
 _OWNED = re.compile(r"\b(?:my|our) (.+)")
 _NUMBER = r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty|hundred|thousand)\b"
@@ -18,6 +18,10 @@ _TIME = (
     r"|\b(?:when|after|before|during|tomorrow|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 )
 _NAME = r"""^(?!(?:I|My|We|Our|The|An?)\b)|[^.!?] ["']?(?!I\b)[A-Z\d]|\b(?:call|name|known as)"""
+_PLACE = (
+    r"\b(?:in|at|on|to|from|under|near|by|behind|beside|inside|outside|above|below|opposite|for|with|visit\w*)\b"
+    r"|\d|\b(?:is|was|are) (?:the )?[A-Z]"
+)
 # What a question asks for, and what a fact must have to give it.
 _FORMS = [
     (re.compile(asks, re.IGNORECASE), re.compile(gives))
@@ -25,6 +29,8 @@ _FORMS = [
         (r"^(?:when|what time|(?:which|what) (?:day|month|year))\b", f"(?i){_NUMBER}|{_TIME}"),
         (r"^how (?:old|tall|many|heavy)\b|\b(?:phone|mobile|account|seat|room|house) number\b", f"(?i){_NUMBER}"),
         (r"\b(?:called|named?)\b", _NAME),
+        (_FAVOURITE.pattern, _LIKING),
+        (r"^where\b", _PLACE),
     )
 ]
 
@@ -42,6 +48,11 @@ def _qualified(text: str) -> set[tuple[str, str]]:
     return {
         (words.stem(head), words.stem(which)) for head, which in pairs if len(words.content(f"{head} {which}")) == 2
     }
+
+
+def has_form(question: str, said: str) -> bool:
+    """Whether it has a time for "when", a place for "where", and so on."""
+    return all(gives.search(said) for asks, gives in _FORMS if asks.search(question))
 
 
 def is_about_another(question: str, said: str, related: Set[str]) -> bool:
@@ -62,18 +73,18 @@ def is_about_another(question: str, said: str, related: Set[str]) -> bool:
 def is_doubtful(question: str, said: str, topics: str) -> bool:
     """Whether nothing ties the question to the fact, or it names someone or something that the fact does not."""
     explained, asked = words.stems(f"{said} {topics}"), words.stems(question) - ASKING
-    things, known = kinds.named(question), kinds.named(f"{said} {topics}")
+    best = strong(topics)
+    likely = " ".join(word for word in topics.split() if words.stem(word) in best)
+    things, known = kinds.named(question), kinds.named(f"{said} {likely}")
     names = {word for word in re.findall(r"(?<=[\w,] )[A-Z][a-z]+", question) if not question.istitle()}
     if not words.stems(" ".join(names)) <= explained or any(
         own.isdisjoint(known.get(kind, ())) for kind, own in things.items()
     ):
         return True
-    if any(asks.search(question) and not gives.search(said) for asks, gives in _FORMS):
+    if not has_form(question, said):
         return True
     owned = words.stems(" ".join(_OWNED.findall(question.lower())))
-    if owned and not things and owned.isdisjoint(explained):
-        return True
-    if _FAVOURITE.search(question.lower()) and not _LIKING.search(said.lower()):
+    if owned and not things and owned.isdisjoint(words.stems(f"{said} {likely}")):
         return True
     # "Which floor do I work on?" shares its verb with any fact about work.
     focus = words.stems(" ".join(_FOCUS.findall(question.lower())))
