@@ -4,13 +4,16 @@ Each victim is forked, so that it need not import torch again. That takes a Unix
 """
 
 import argparse
+import io
 import os
 import random
 import resource
 import signal
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +29,21 @@ _MOST_NOTES = 3
 def _fork(work: Callable[[], object], kill_after: float | None, file_limit: int | None = None) -> bool:
     """Whether the work returned, which is how it is acknowledged."""
     if not (child := os.fork()):
-        status = 2
+        status, ceiling = 2, resource.getrlimit(resource.RLIMIT_FSIZE)[1]
         try:
             if file_limit is not None:
                 # Writes past the limit then fail part-way, as they do on a full disk.
                 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-                resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
-            work()
+                resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, ceiling))
+            # The limit also holds for a log, so a victim shows no progress.
+            with redirect_stderr(io.StringIO()):
+                work()
             status = 0
         except HybridmemError:
             status = 1
+        except Exception:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (ceiling, ceiling))
+            traceback.print_exc()
         finally:
             os._exit(status)
     if kill_after is not None:
