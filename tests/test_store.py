@@ -26,7 +26,7 @@ def add(memory, text):
 def commit(memory, episodes, since=None):
     since = since or memory.moment()
     decisions = [Decision(episode.id, "promote", 1.0, "why") for episode in episodes]
-    facts = [Fact(episode.turns[0].content, episode.id, ("q?",), ("t", "t"), 1, DATE) for episode in episodes]
+    facts = [Fact(episode.turns[0].content, episode.id, ("q?",), ("t", "t"), 1, DATE, True) for episode in episodes]
     night = Night(since.version, "digest", True, IDENTITY.config, AUDIT, decisions, Snapshot({}, []))
     return memory.versions.commit(since, night, [(fact, "") for fact in facts], lambda: None), facts
 
