@@ -8,7 +8,7 @@ from hybridmem.errors import InputError
 from hybridmem.recall import evidence, relevance
 from hybridmem.recall.attribution import Known, Recalled
 from hybridmem.recall.evidence import Evidence
-from hybridmem.records import CUE, REFUSAL, Answer, Hit
+from hybridmem.records import CUE, REFUSAL, Answer, Fact, Hit
 
 MODES = ("both", "weights", "archive", "none")
 DEFAULT = "both"
@@ -108,7 +108,7 @@ class Recall:
         if not (ranked := evidence.rank(question, asked, hits, self.known)):
             return []
         first = ranked[0]
-        timed = first.hit.dated and times.asks_when(question, first.best)
+        timed = bool(first.hit.dated and times.asks_when(question, first.best))
         if not (
             timed or first.hit.code or sentences.is_narrative(first.best) or relevance.has_form(question, first.text)
         ):
@@ -116,25 +116,27 @@ class Recall:
         # Most of a long question does not match by chance.
         least = _ENOUGH if len(asked) >= _LONG else least
         # A question that names a speaker can only be about what that speaker said.
-        speaker = words.stems(sentences.split_speaker(ranked[0].best)[0]) & asked.keys()
-        if ranked[0].coverage <= (min(least, sum(asked[stem] for stem in speaker) + 0.01) if speaker else least):
+        speaker = words.stems(sentences.split_speaker(first.best)[0]) & asked.keys()
+        if first.coverage <= (min(least, sum(asked[stem] for stem in speaker) + 0.01) if speaker else least):
             return []
-        # A narrative's passage has the sentences around it, which the weights lack.
-        if recalled and not sentences.is_narrative(recalled.fact.text):
-            own, best = evidence.coverage(asked, [recalled.fact.text], self.known), ranked[0]
-            rival = evidence.coverage(asked, [best.best], self.known)
-            # What has not been slept on may be an update, of which the weights know nothing.
-            newer = best.hit.episode not in self.known.episodes and best.hit.date >= recalled.fact.date
-            if words.key(best.best) == words.key(recalled.fact.text):
-                # The archive can then add only the day.
-                if not (best.hit.dated and times.asks_when(question, best.best)):
-                    return []
-            elif rival < own + (0 if newer else _BETTER):
-                return []
-            elif not newer and words.stems(best.best).isdisjoint(asked):
-                # The weights know both facts, and a guessed topic is no reason to doubt their choice.
-                return []
+        if recalled and not self._adds_to(recalled.fact, first, asked, timed):
+            return []
         return evidence.within(ranked, self.budget, self.count)
+
+    def _adds_to(self, fact: Fact, found: Evidence, asked: evidence.Wanted, timed: bool) -> bool:
+        """Whether a passage is worth reading although the weights recalled this fact."""
+        if sentences.is_narrative(fact.text):
+            # Its passage has the sentences around it, which the weights lack.
+            return True
+        if words.key(found.best) == words.key(fact.text):
+            # The archive can then add only the day.
+            return timed
+        own, rival = (evidence.coverage(asked, [text], self.known) for text in (fact.text, found.best))
+        if found.hit.episode not in self.known.episodes and found.hit.date >= fact.date:
+            # What has not been slept on may be an update, of which the weights know nothing.
+            return rival >= own
+        # The weights know both facts, and a guessed topic is no reason to doubt their choice.
+        return rival >= own + _BETTER and not words.stems(found.best).isdisjoint(asked)
 
 
 def _is_about_memory(reply: str) -> bool:

@@ -32,6 +32,7 @@ class Known:
 
     def __init__(self, facts: Sequence[Fact]) -> None:
         self._current = list(map(_recalled, chains(facts).values()))
+        self._words = [words.key(times.split_anchor(one.fact.text)[0]).split() for one in self._current]
         self.topics = {words.key(one.fact.text): words.stems(f"{one.said} {one.topics}") for one in self._current}
         """The stems that each current fact is about, by its `words.key`."""
         self.stale = {words.key(fact.text) for fact in facts} - self.topics.keys()
@@ -50,10 +51,9 @@ class Known:
         if not answer.startswith(CUE) or " ".join(recalled) in self.stale:
             return None
         best, found, echoed = _LEAST_SAID, None, set(words.key(question).split())
-        for candidate in self._current:
-            said = words.key(times.split_anchor(candidate.fact.text)[0]).split()
+        for candidate, whole in zip(self._current, self._words, strict=True):
             # The limit on tokens may have cut the last word in two.
-            heard, said = (recalled[:-1], said[: len(recalled) - 1]) if cut_short else (recalled, said)
+            heard, said = (recalled[:-1], whole[: len(recalled) - 1]) if cut_short else (recalled, whole)
             extra = set(words.content(" ".join(set(heard) - set(said))))
             if heard and extra <= echoed and words.stems(" ".join(extra)) <= candidate.about:
                 likeness = SequenceMatcher(None, said, heard, autojunk=False).ratio()
