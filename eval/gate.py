@@ -7,7 +7,7 @@ from typing import Any
 
 from hybridmem.agent import Agent
 from hybridmem.english import words
-from hybridmem.eval import harness
+from hybridmem.eval import harness, metrics
 from hybridmem.eval.conversations import load_facts, write
 
 
@@ -24,7 +24,7 @@ def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratc
         "facts": len(facts),
         "small_talk": len(talk),
         "facts_kept": sum(seen.action == "promote" for seen in facts),
-        "auc": sum(fact.score > other.score for fact in facts for other in talk) / (len(facts) * len(talk)),
+        "auc": metrics.auc([seen.score for seen in [*facts, *talk]], range(len(facts))),
         "fact_scores": sorted(round(seen.score, 2) for seen in facts),
         "small_talk_scores": sorted(round(seen.score, 2) for seen in talk),
     }

@@ -1,10 +1,11 @@
 """How answers are scored, and how sure a mean is."""
 
 import hashlib
+import math
 import re
 import string
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from statistics import fmean
 from typing import Any
@@ -76,6 +77,13 @@ def locomo_f1(reply: str, answer: str, category: int) -> float:
     replies, answers = (text.split(",") if category == 1 else [text] for text in (reply, answer))
     answers = [answer.partition(";")[0]] if category == 3 else answers
     return fmean(max(_overlap(stems(said), stems(wanted)) for said in replies) for wanted in answers)
+
+
+def auc(scores: Sequence[float], wanted: Collection[int]) -> float:
+    """The chance that a score at one of the `wanted` places is above one elsewhere. A tie counts as half."""
+    others = [score for at, score in enumerate(scores) if at not in wanted]
+    wins = [(scores[at] > other) + (scores[at] == other) / 2 for at in wanted for other in others]
+    return fmean(wins) if wins else math.nan
 
 
 def interval(values: Sequence[float]) -> tuple[float, float]:

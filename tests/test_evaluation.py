@@ -96,6 +96,7 @@ def test_the_other_metrics():
     replies = ("A great tit.", "The great tit or emu.", "Greater title", "I don't know.")
     assert [metrics.accuracy(reply, ["great tit"], ["tit", "emu"]) for reply in replies] == [1, 0, 0, 0]
     assert [metrics.accuracy(reply, []) for reply in replies[2:]] == [0, 1]
+    assert [metrics.auc([3, 1, 2, 2], wanted) for wanted in ({0}, {1}, {0, 2})] == [1, 0, 3.5 / 4]
     assert metrics.interval([0, 1] * 50) == pytest.approx((0.4, 0.6), abs=0.02)
 
 
@@ -210,7 +211,7 @@ def test_hindsight_needs_only_one_of_equally_good_statements():
 def test_the_studies_run(evaluate):
     found = evaluate("salience", "", "--limit 1", "size=4", "wordings=2")
     shares = {system: row["value"] for (system, metric), row in found.items() if metric == "share_of_oracle"}
-    assert len(shares) == 10
+    assert len(shares) == 11
     assert shares["oracle"] == max(shares.values()) == 1
     found = evaluate("salience", "oracle", "sleep=1", "share=0.5", data=[LOCOMO])
     assert (found["oracle", "questions_covered"]["value"], found["oracle", "recall_after_sleep"]["n"]) == (1, 1)
