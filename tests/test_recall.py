@@ -163,3 +163,35 @@ def test_a_question_about_the_world_that_the_weights_disown_goes_to_the_base(dra
     answer = asking.settle(question, draft, False)
     assert (answer.answer, answer.remembered, prompts) == ("The ostrich.", False, [question])
     assert asking.settle("Which egg is for Ada?", draft, False).answer == REFUSAL
+
+
+UNCLE = Fact("My uncle is Tomas Berg.", "a", (), ("family",), 1, "2024-01")
+TRADE = Fact("Tomas Berg repairs clocks.", "b", (), ("job", "job"), 2, "2024-02")
+
+
+def hopping(*archive, says=TRADE.text, asked=None):
+    def ask_weights(question):
+        (asked if asked is not None else []).append(question)
+        return CUE + says, False
+
+    return replace(recall(*archive), known=Known([UNCLE, TRADE, HEN]), ask_weights=ask_weights)
+
+
+@pytest.mark.parametrize("question", ["What does {} repair?", "What is {}'s job?"])
+@pytest.mark.parametrize("archive", [(), (UNCLE, TRADE)])
+def test_the_weights_are_asked_again_with_the_name_that_they_recalled(question, archive):
+    answer = hopping(*archive, asked=(asked := [])).settle(question.format("my uncle"), CUE + UNCLE.text, False)
+    assert asked == [question.format("Tomas Berg")]
+    assert (answer.answer, answer.sources, answer.evidence) == (f"{CUE}{UNCLE.text} {TRADE.text}", ["a", "b"], [])
+
+
+def test_there_is_no_second_hop_to_a_fact_that_does_not_follow_or_from_one_that_has_changed():
+    later = Fact("My uncle is now Piet.", "new", (), (), 0, "2024-03")
+    for using, question in [
+        (hopping(), "Who is my uncle?"),
+        (hopping(), "What does my uncle eat?"),
+        (hopping(says=HEN.text), "What does my uncle repair?"),
+        (hopping(says="Tomas Berg repairs boats."), "What does my uncle repair?"),
+        (hopping(UNCLE, later), "What does my uncle repair?"),
+    ]:
+        assert "b" not in using.settle(question, CUE + UNCLE.text, False).sources

@@ -61,7 +61,7 @@ def reply(
 
 
 def _recall(runtime: Runtime, moment: Moment, mode: str, sampling: Sampling, earlier: Sequence[Turn]) -> Recall:
-    memory, template = runtime.memory, runtime.template
+    memory, template, greedy = runtime.memory, runtime.template, replace(sampling, temperature=0.0)
     # Rehearsal teaches "I don't know" for all that it has not met, also for what was said a moment ago.
     said = [text for turn in earlier if turn.role == "user" for text in sentences.passages(turn.content)]
     recent = [Hit("", "", "user", text, 0.0, now(), (1 << 62) + number) for number, text in enumerate(said)]
@@ -73,9 +73,11 @@ def _recall(runtime: Runtime, moment: Moment, mode: str, sampling: Sampling, ear
         ]
 
     def read(prompt: str) -> str:
-        return session.answer(
-            runtime.base.model, template, runtime.base.stops, [prompt], replace(sampling, temperature=0.0)
-        )[0][0]
+        return session.answer(runtime.base.model, template, runtime.base.stops, [prompt], greedy)[0][0]
+
+    def ask_weights(question: str) -> tuple[str, bool]:
+        model = runtime.reader.with_lora(runtime.adapter(moment.digest).lora())
+        return session.answer(model, template, runtime.base.stops, [question], greedy)[0]
 
     return Recall(
         Known(memory.versions.facts(moment.version)),
@@ -86,4 +88,5 @@ def _recall(runtime: Runtime, moment: Moment, mode: str, sampling: Sampling, ear
         lambda text: template.decode(template.fragment(text)[: sampling.max_tokens]),
         cache(lambda word: search.rarity(memory.database, word)),
         runtime.scope.is_general,
+        None if mode == "archive" else ask_weights,
     )

@@ -1,11 +1,11 @@
 """Decides between what the weights said and what the archive holds."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hybridmem.english import sentences, times, words
 from hybridmem.errors import InputError
-from hybridmem.recall import evidence, relevance
+from hybridmem.recall import evidence, hops, relevance
 from hybridmem.recall.attribution import Known, Recalled
 from hybridmem.recall.evidence import Evidence
 from hybridmem.records import CUE, REFUSAL, Answer, Fact, Hit
@@ -39,6 +39,8 @@ class Recall:
     """Cuts a quotation to the longest reply that was asked for."""
     rarity: Callable[[str], float] = lambda _: 1.0
     is_general: Callable[[str], bool] = lambda _: False
+    ask_weights: Callable[[str], tuple[str, bool]] | None = None
+    """Their reply in an empty context, and whether it was cut short. None allows no second hop."""
 
     def settle(self, question: str, draft: str, cut_short: bool) -> Answer:
         """`draft` is the reply of the weights, with nothing fetched."""
@@ -46,6 +48,8 @@ class Recall:
         asked, nearest = sentences.asked(question) or question, REFUSAL
         if recalled and relevance.is_about_another(asked, recalled.said, recalled.about):
             recalled = None
+        elif recalled and not cut_short and (joined := self._second_hop(question, asked, draft, recalled)):
+            return joined
         elif recalled and relevance.is_doubtful(asked, recalled.said, recalled.topics):
             recalled, nearest = None, self.clip(_DOUBT + draft.removeprefix(CUE))
         chosen = self._evidence(question, recalled, _ENOUGH if claims else _COMPELLING)
@@ -83,6 +87,26 @@ class Recall:
         done(answer)
         if answer.answer:
             yield answer.answer
+
+    def _second_hop(self, question: str, asked: str, draft: str, first: Recalled) -> Answer | None:
+        """The weights recall one fact at a time, so they are asked again with the name that they gave."""
+        if self.ask_weights is None or sentences.is_narrative(first.fact.text):
+            return None
+        said = times.split_anchor(draft.removeprefix(CUE))[0]
+        for hop in hops.find(asked, said):
+            fitting = self.known.continues(first, hop.name, hop.rest)
+            # The archive may have a later name for it.
+            if not fitting or self._evidence(f"{hop.description}?", first, _ENOUGH):
+                continue
+            again, cut_short = self.ask_weights(hop.question)
+            if self.known.behind(again, cut_short, hop.question) in fitting:
+                second = replace(self, ask_weights=None).settle(hop.question, again, cut_short)
+                if second.remembered:
+                    reply = self.clip(f"{CUE}{said.rstrip('.')}. {second.answer.removeprefix(CUE)}")
+                    return Answer(
+                        question, reply, True, [*dict.fromkeys(first.sources + second.sources)], second.evidence
+                    )
+        return None
 
     def _from_recalled(self, question: str, draft: str, recalled: Recalled) -> str:
         """Made of the weights' own words. The stored fact only checks them."""

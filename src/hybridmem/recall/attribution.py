@@ -42,6 +42,13 @@ class Known:
         """The current facts that are about all of these stems, which a search for words may miss."""
         return [one.fact for one in self._current if asked and asked <= one.about]
 
+    def continues(self, first: Recalled, name: str, asked: Set[str]) -> list[Recalled]:
+        """The other current facts that have this name, and are about any of these stems."""
+        named = words.stems(name)
+        return [
+            one for one in self._current if one is not first and asked & one.about and named <= words.stems(one.said)
+        ]
+
     def behind(self, answer: str, cut_short: bool = False, question: str = "") -> Recalled | None:
         """The current fact that the answer recalls.
 
