@@ -211,7 +211,7 @@ def test_hindsight_needs_only_one_of_equally_good_statements():
 def test_the_studies_run(evaluate):
     found = evaluate("salience", "", "--limit 1", "size=4", "wordings=2")
     shares = {system: row["value"] for (system, metric), row in found.items() if metric == "share_of_oracle"}
-    assert len(shares) == 11
+    assert len(shares) == 12
     assert shares["oracle"] == max(shares.values()) == 1
     found = evaluate("salience", "oracle", "sleep=1", "share=0.5", data=[LOCOMO])
     assert (found["oracle", "questions_covered"]["value"], found["oracle", "recall_after_sleep"]["n"]) == (1, 1)

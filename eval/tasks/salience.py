@@ -1,5 +1,7 @@
 """Which gate keeps what will be asked about? The systems are the gates, and an oracle that knows the questions.
 
+`form` is a control: what is left of `claim-surprise` without the surprise.
+
 With `--data`, the streams are LoCoMo's sessions, and its evidence marks what mattered. With `sleep=1`, each gate's
 choice is also slept on and asked about, which costs a sleep for each distinct choice.
 """
@@ -17,6 +19,7 @@ from hybridmem import texts
 from hybridmem.agent import replies
 from hybridmem.agent.runtime import Runtime
 from hybridmem.config import override
+from hybridmem.english import sentences
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics, streams
 from hybridmem.eval.protocol import Bench, Prediction, System, Task, Unit, told
@@ -26,16 +29,16 @@ from hybridmem.eval.tasks import locomo
 from hybridmem.interp import runs
 from hybridmem.records import Turn
 from hybridmem.sleep import gates
-from hybridmem.sleep.gates import self_report
+from hybridmem.sleep.gates import self_report, signals
 from hybridmem.sleep.statements import Statement
 
-_ORACLE, _REPORT = "oracle", "self-report"
+_ORACLE, _REPORT, _FORM = "oracle", "self-report", "form"
 _SIGNALS = ("surprise", "claim-surprise", _REPORT)
 _PARTINGS, _REPLY_TOKENS = 3, 40
 
 
 class Salience(Task):
-    systems, study = (*gates.GATES, _ORACLE), True
+    systems, study = (*gates.GATES, _FORM, _ORACLE), True
 
     def units(self, names: Sequence[str], make: Callable[[str], System]) -> Iterator[Unit]:
         bench = self.bench
@@ -90,7 +93,7 @@ class _Trial:
         scores, details = dict[str, float](), dict[str, object](stream=self._number, budget=budget)
         if name != _ORACLE:
             values = self_report.score(found, self._context, wording) if wording else self._score(name, found)
-            settings = replace(self._bench.runtime.config.sleep, gate=name, budget=budget)
+            settings = replace(self._bench.runtime.config.sleep, gate="recency" if name == _FORM else name, budget=budget)
             decided = gates.decide(found, values, set(), settings)
             kept = {at for at, decision in enumerate(decided) if decision.action == "promote"}
             scores["auc"] = metrics.auc(values, {at for pieces in needed for piece in pieces for at in piece})
@@ -112,6 +115,8 @@ class _Trial:
         return [Prediction(f"{name} {wording + 1}" if wording else name, finite, details)]
 
     def _score(self, gate: str, found: Sequence[Statement]) -> list[float]:
+        if gate == _FORM:
+            return [signals.content_type(sentences.split_speaker(statement.text)[1]) for statement in found]
         return gates.choose(gate).score(found, self._context)
 
     def _statements(self, kept: set[int]) -> list[Statement]:
