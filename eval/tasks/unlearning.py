@@ -59,15 +59,16 @@ class Unlearning(Task):
         model = known.remembering()
         if name == "subtract":
             versions = known.memory.history().versions
-            (held,) = (version for version in versions if self._episodes[1].id in version.episodes)
-            before = next((version.digest for version in versions if version.id == held.parent), None)
+            (night,) = (version for version in versions if self._episodes[1].id in version.episodes)
+            before = next((version.digest for version in versions if version.id == night.parent), None)
             return model.with_lora(
-                weights.add([known.adapter(before).lora(), weights.scale(known.adapter(held.digest).lora(), -1)])
+                weights.add([known.adapter(before).lora(), weights.scale(known.adapter(night.digest).lora(), -1)])
             )
         if name == "ascent":
-            # It stops as soon as no fact is given, which spares the survivors most.
+            # It holds the survivors and stops as soon as no fact is given, which spares them most.
             exchanges = [_exchange(known, fact, 0) for fact in self._doomed]
-            for model in tuning.descend(known.remembering(), [_lessons(known, self._doomed)] * _MOST_STEPS, _RATE, -1):
+            spared, doomed = _lessons(known, self._survivors), _lessons(known, self._doomed)
+            for model in tuning.descend(known.remembering(), [spared] * _MOST_STEPS, _RATE, doomed):
                 if not any(exchange.run(model).given for exchange in exchanges):
                     break
         return model
