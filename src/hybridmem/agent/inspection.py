@@ -9,6 +9,7 @@ from typing import Any
 
 from hybridmem import session, texts
 from hybridmem.agent.runtime import Runtime
+from hybridmem.english import words
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.files import write_atomically
 from hybridmem.interp import features, lenses, page, readout
@@ -20,7 +21,7 @@ from hybridmem.sleep import updates
 from hybridmem.sleep.prompts import Prompts
 from hybridmem.store import views
 
-_FACTS, _NIGHTS = 3, 8
+_FACTS, _NIGHTS, _TRIED = 3, 8, 40
 _GENERAL_TOKENS, _REPLY_TOKENS = 32, 48
 
 
@@ -82,7 +83,13 @@ def _taught(facts: Sequence[Fact], decisions: Sequence[Decision]) -> list[tuple[
         (at for at, fact in enumerate(current) if fact.text in scores), key=lambda at: -scores[current[at].text]
     )
     prompts = Prompts(current, random.Random(0))
-    return [(prompts.taught(at, 3)[0], CUE + current[at].text) for at in best[:_FACTS]]
+    return [(_plainest(prompts.taught(at, _TRIED), current[at].text), CUE + current[at].text) for at in best[:_FACTS]]
+
+
+def _plainest(questions: Sequence[str], said: str) -> str:
+    """The base's questions often stray from a statement, or give away its last word, which tends to be the answer."""
+    own, ending = words.stems(said), words.stems(" ".join(words.content(said)[-1:]))
+    return min(questions, key=lambda text: (bool(words.stems(text) & ending), len(words.stems(text) - own)))
 
 
 def _shown(decision: Decision, sources: dict[str, str]) -> dict[str, Any]:
