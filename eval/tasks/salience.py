@@ -93,7 +93,9 @@ class _Trial:
         scores, details = dict[str, float](), dict[str, object](stream=self._number, budget=budget)
         if name != _ORACLE:
             values = self_report.score(found, self._context, wording) if wording else self._score(name, found)
-            settings = replace(self._bench.runtime.config.sleep, gate="recency" if name == _FORM else name, budget=budget)
+            settings = replace(
+                self._bench.runtime.config.sleep, gate="recency" if name == _FORM else name, budget=budget
+            )
             decided = gates.decide(found, values, set(), settings)
             kept = {at for at, decision in enumerate(decided) if decision.action == "promote"}
             scores["auc"] = metrics.auc(values, {at for pieces in needed for piece in pieces for at in piece})
