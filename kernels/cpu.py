@@ -12,7 +12,7 @@ _FEW_ROWS, _FEW_OUTPUTS = 64, 128
 _LEAST_WORK = 1 << 21
 
 _WIDE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-_INTEL = "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+_INTEL = hasattr(torch.cpu, "get_capabilities") and "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
 # MKL leaves AVX-512 unused on AMD's processors, and oneDNN does not. On Intel's, MKL is mostly the faster.
 _ONEDNN = _WIDE and not _INTEL and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 HAS_BF16 = _WIDE and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
