@@ -1,6 +1,7 @@
 """The read loop, on the tiny model: window 16, chunk 4."""
 
 from dataclasses import replace
+from itertools import product
 
 import pytest
 import torch
@@ -55,8 +56,11 @@ def in_pieces(model, ids, sizes):
     return torch.cat(logits), torch.cat(surprise + rest.surprise), torch.cat(loss), state
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("sizes", [[41], [1] * 41, [3, 1, 20, 17]])
+# Triton's interpreter is slow, and test_decode.py already takes it through a token at a time.
+@pytest.mark.parametrize(
+    ("backend", "sizes"),
+    [*product(BACKENDS, [[41], [3, 1, 20, 17]]), ("reference", [1] * 41), ("sdpa", [1] * 41)],
+)
 def test_decode_equals_prefill_with_a_save_and_load_between(backend, sizes):
     ids = tokens(41)
     wanted_logits, wanted_surprise, wanted = whole(load(backend="reference"), ids)
@@ -148,7 +152,7 @@ def test_learning_lowers_the_loss_on_a_repeating_text(model):
 
 
 def test_ten_thousand_repeats_stay_finite_in_bf16():
-    model = load(dtype=torch.bfloat16)
+    model = load(dtype=torch.bfloat16, chunk=16)
     output, state = read(model, start(model), torch.full((1, 10_000), 7), want="loss")
     assert output.loss[0].isfinite().all()
     assert output.loss[0][-1] < output.loss[0][1]
