@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test lint gpu-check
+.PHONY: install demo test test-all lint gpu-check
 
 install: .venv/installed
 
@@ -14,7 +15,10 @@ demo: install
 	$(BIN)/hybridmem demo
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: install
+	$(PYTEST) $(ARGS)
 
 # For a GPU image that has the torch stack and no network, so it installs nothing.
 gpu-check:

@@ -17,8 +17,8 @@ settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(items):
-    """The longest file starts first, so that the others run beside it."""
-    items.sort(key=lambda item: "pretrained" not in item.keywords)
+    """The longest files start first, so that the others run beside them."""
+    items.sort(key=lambda item: item.path.stem not in ("test_pretrained", "test_training", "test_kernels"))
 
 
 @pytest.fixture(scope="session", autouse=True)

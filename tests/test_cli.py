@@ -103,6 +103,7 @@ def test_doctor_checks_every_kernel(run):
     }
 
 
+@pytest.mark.slow
 def test_the_demo_asks_a_new_process_and_leaves_the_user_s_memory_alone(run, tmp_path):
     result = run("demo", "--preset", "tiny", "--json")
     assert result["sleep"]["version"] == 1

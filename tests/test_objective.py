@@ -132,6 +132,7 @@ def test_the_estimate_is_near_the_measured_peak(settings):
     assert 0.9 < (found["tensor_bytes"] - found["bytes"]["base"]) / memory.peak < 1.3
 
 
+@pytest.mark.slow
 def test_a_dense_carry_at_every_chunk_does_not_fit_an_h100():
     config = override(from_preset("llama-3.1-8b"), {"model": "random:llama-3.1-8b", "train.windows": 4})
     found = estimate.estimate(config, 1, 8, torch.bfloat16)

@@ -56,14 +56,15 @@ def test_loss_stays_level_past_the_window_only_with_sinks(model, prose):
     assert loss(128, 0) > full + 0.3
 
 
+@pytest.mark.slow
 def test_triton_reads_two_chunks_and_decodes_like_the_reference(model, prose):
     def run(backend):
         # Short chunks, since the interpreter is slow. The second one runs past the window.
-        config = replace(model.config, window=48, chunk=32)
+        config = replace(model.config, window=96, chunk=64)
         using = replace(model, config=config, ops=ops.select(backend, model.device, model.dtype))
-        output, state = read(using, start(using), prose[:, :66], want="loss")
+        output, state = read(using, start(using), prose[:, :130], want="loss")
         decoder, losses = Decoder(using, state, 1), [output.loss[0]]
-        for token in prose[0, 66:67].tolist():
+        for token in prose[0, 130:131].tolist():
             decoder.step([token])
             losses.append(-decoder.logits[0].log_softmax(-1).amax()[None])
         return torch.cat(losses), delta(finish(using, decoder.state())[1])

@@ -205,6 +205,7 @@ def moved(out):
     return torch.cat([tensor.float() for _, tensor in sorted(offsets(out).items())])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("launcher", "stage"), [("torchrun", 0), ("deepspeed", 1)])
 def test_two_deepspeed_ranks_match_plain_pytorch(book, plain, tmp_path, launcher, stage):
     assert launch(launcher, book, tmp_path, zero=stage)["identity"]["layout"] == f"2 ranks, ZeRO {stage}, fp32"
@@ -212,7 +213,7 @@ def test_two_deepspeed_ranks_match_plain_pytorch(book, plain, tmp_path, launcher
 
 
 def test_zero_2_matches_plain_pytorch_across_a_restart_and_loads_without_deepspeed(book, plain, tmp_path):
-    launch("torchrun", book, tmp_path, "--stop-at=1")
+    launch("deepspeed", book, tmp_path, "--stop-at=1")
     assert launch("torchrun", book, tmp_path, "--resume")["first_step"] == 2
     close(moved(tmp_path), moved(plain), 5e-3)
     script = (
@@ -226,6 +227,7 @@ def test_zero_2_matches_plain_pytorch_across_a_restart_and_loads_without_deepspe
     assert abs(loaded - wanted) < 1e-3 < 0.02 < abs(loaded - untrained)
 
 
+@pytest.mark.slow
 def test_bf16_resumes_bit_for_bit_from_its_master_weights(book, plain, tmp_path):
     launch("torchrun", book, tmp_path, bf16=True)
     straight = moved(tmp_path)
@@ -235,7 +237,7 @@ def test_bf16_resumes_bit_for_bit_from_its_master_weights(book, plain, tmp_path)
     assert (straight - moved(plain)).norm() < 0.1 * straight.norm()
 
 
-@pytest.mark.parametrize("gpus", [8, 64])
+@pytest.mark.parametrize("gpus", [8, pytest.param(64, marks=pytest.mark.slow)])
 def test_the_shipped_recipes_fit_an_h100(gpus, run):
     recipe = resources.files("hybridmem.configs") / "recipes" / f"llama-3.1-8b-{gpus}xh100.yaml"
     found = run("train", "--dry-run", "--config", recipe, "--gpus", gpus, "--json")
