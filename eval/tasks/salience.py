@@ -19,7 +19,6 @@ from hybridmem import texts
 from hybridmem.agent import replies
 from hybridmem.agent.runtime import Runtime
 from hybridmem.config import override
-from hybridmem.english import sentences
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics, streams
 from hybridmem.eval.protocol import Bench, Prediction, System, Task, Unit, told
@@ -118,7 +117,7 @@ class _Trial:
 
     def _score(self, gate: str, found: Sequence[Statement]) -> list[float]:
         if gate == _FORM:
-            return [signals.content_type(sentences.split_speaker(statement.text)[1]) for statement in found]
+            return list(map(signals.form, found))
         return gates.choose(gate).score(found, self._context)
 
     def _statements(self, kept: set[int]) -> list[Statement]:

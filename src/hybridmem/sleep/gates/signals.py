@@ -36,12 +36,13 @@ def content_type(text: str) -> float:
     return (bool(claims.parse(text)) + bool(personal) + bool(named)) / 3
 
 
+def form(statement: Statement) -> float:
+    return content_type(sentences.split_speaker(statement.text)[1])
+
+
 def claim_surprise(statements: Sequence[Statement], _: Context) -> list[float]:
     """Noise surprises more than any fact, so surprise counts as far as a statement has the form of a claim."""
-    return [
-        surprise.highest(one) * (_FORMLESS + content_type(sentences.split_speaker(one.text)[1]) ** 2)
-        for one in statements
-    ]
+    return [surprise.highest(one) * (_FORMLESS + form(one) ** 2) for one in statements]
 
 
 def confidence(text: str) -> float:
