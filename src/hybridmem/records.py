@@ -17,6 +17,7 @@ DOCUMENT = "document"
 TELLERS = ("user", DOCUMENT)
 """The roles that state facts. A model's own replies and its instructions never do."""
 MAX_EPISODE_CHARACTERS = 16_000_000
+LONGEST_FACT = 4000
 CUE = "You told me: "
 """Begins a quotation, and each answer of a merged adapter."""
 REFUSAL = "I don't know."
@@ -32,7 +33,7 @@ class Turn:
 
 
 def clean_text(text: str) -> str:
-    """Unix line ends, composed accents, and U+FFFD for half a surrogate pair, which no tokeniser accepts."""
+    """Unix line ends, composed accents, and U+FFFD for half a surrogate pair, which no tokenizer accepts."""
     return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", re.sub("[\ud800-\udfff]", "\ufffd", text)))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hybridmem import readers, weights
-from hybridmem.agent import changes, inspection, merging, nights, noting, replies, verification
+from hybridmem.agent import asking, forgetting, inspection, learning, merging, noting, sleeping, verification
 from hybridmem.agent.runtime import Runtime
 from hybridmem.agent.sessions import Session
 from hybridmem.chat import session
@@ -84,7 +84,7 @@ class Agent:
         """
         files, warnings = list(map(Path, paths)), list[str]()
         episodes, skipped = readers.read_paths(files, self._runtime.progress, encoding, warnings.append, returns=True)
-        report = changes.learn(self._runtime, episodes, "again" if relearn else "file", files)
+        report = learning.learn(self._runtime, episodes, "again" if relearn else "file", files)
         return replace(report, skipped=skipped + report.skipped, warnings=warnings)
 
     def session(
@@ -117,7 +117,7 @@ class Agent:
         if limit is not None and limit < 1:
             raise InputError("The limit must be at least 1 episode.")
         runtime.memory.journal.recover()
-        report = nights.sleep(runtime, config, runtime.progress, rehearse, limit)
+        report = sleeping.sleep(runtime, config, runtime.progress, rehearse, limit)
         if merge:
             merging.merged(runtime, report.version)
         return report
@@ -132,7 +132,7 @@ class Agent:
 
     def context(self, text: str, *, max_tokens: int | None = None) -> Context:
         """The profile, notes and passages to put in another model's prompt, for its reply to `text`."""
-        return replies.context_for(self._runtime, text, max_tokens)
+        return asking.context_for(self._runtime, text, max_tokens)
 
     def ask(self, question: str, *, recall: str = modes.DEFAULT, max_tokens: int = 128) -> Answer:
         return self.ask_all([question], recall=recall, max_tokens=max_tokens)[0]
@@ -141,7 +141,7 @@ class Agent:
         """Answer each question in an empty context, greedily, and without learning."""
         if isinstance(questions, str) or not all(question.strip() for question in questions):
             raise InputError("Give a list of questions, none of them empty.")
-        return replies.ask(self._runtime, questions, modes.check(recall), max_tokens)
+        return asking.ask(self._runtime, questions, modes.check(recall), max_tokens)
 
     def score(self, text: str, *, mode: str = "hybrid", max_tokens: int | None = None) -> Score:
         """The loss along a text in a fresh session, of which nothing is stored."""
@@ -171,15 +171,19 @@ class Agent:
 
     def rollback(self, version: int | str) -> Head:
         """Move the head to any version, also a later one. 0 is the memory before its first sleep."""
-        return changes.rollback(self._runtime, version)
+        memory = self._runtime.memory
+        if (number := views.version_number(memory, version)) is not None:
+            # Read now, so that the head never moves to a damaged file.
+            self._runtime.adapter(memory.versions.record(number).digest)
+        return memory.versions.rollback(number) if memory.identity() else Head(None, None)
 
     def forget(
         self, *ids: str, source: PathLike | None = None, matching: str | None = None, rebuild: bool = True
     ) -> ForgetReport:
         """Erase notes or whole episodes, and make a new head from the rest. This cannot be undone."""
         runtime = self._runtime
-        report = changes.erase(runtime, ids, None if source is None else os.fspath(source), matching)
-        return nights.rebuild(runtime, report, runtime.progress) if rebuild and report.forgotten else report
+        report = forgetting.erase(runtime.memory, ids, None if source is None else os.fspath(source), matching)
+        return forgetting.rebuild(runtime, report, runtime.progress) if rebuild and report.forgotten else report
 
     def verify(self, *, rebuild: bool = False) -> Verification:
         """Check every file. With `rebuild`, also compute the head again from the archive, and mend what is derived."""
@@ -215,7 +219,7 @@ class Agent:
         return Path(folder)
 
     def to_transformers(self) -> tuple[Any, Any]:
-        """The model, with its head, as a transformers model that learns as it reads; and its tokeniser."""
+        """The model, with its head, as a transformers model that learns as it reads; and its tokenizer."""
         from hybridmem.hf.modeling import convert
 
         runtime = self._runtime

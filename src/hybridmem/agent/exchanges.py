@@ -8,7 +8,7 @@ from typing import Protocol
 
 import torch
 
-from hybridmem.agent import replies
+from hybridmem.agent import asking
 from hybridmem.agent.live import Key, Live, Seat
 from hybridmem.agent.runtime import Runtime
 from hybridmem.chat import tools
@@ -118,11 +118,11 @@ def _room(runtime: Runtime, turns: Sequence[Turn], sampling: Sampling) -> int:
 
 
 def _having_read(
-    runtime: Runtime, moment: Moment, mode: str, seat: Seat, turns: Sequence[Turn], read: int
+    runtime: Runtime, moment: Moment, recall: str, seat: Seat, turns: Sequence[Turn], read: int
 ) -> Conversation:
     # The client may have gone meanwhile, and even tokenising is work.
     runtime.progress("Reading", 0, 1)
-    conversation = seat.conversation or replies.open_conversation(runtime, moment, mode)
+    conversation = seat.conversation or asking.open_conversation(runtime, moment, recall)
     if turns[0].role == tools.OFFER:
         return conversation.with_tools(turns, runtime.progress)
     return conversation.after(turns[read:], runtime.progress) if turns[read:] else conversation
@@ -135,11 +135,11 @@ def _pieces(
         exchange.answer = answer
 
     # A tool's result is no question for the memory.
-    mode, template = "none" if exchange.turns[-1].role == tools.RESULT else exchange.recall, runtime.template
+    recall, template = "none" if exchange.turns[-1].role == tools.RESULT else exchange.recall, runtime.template
     if exchange.must_call is not None:
-        mode, conversation = "none", replace(conversation, opening=tuple(template.call_opening(exchange.must_call)))
+        recall, conversation = "none", replace(conversation, opening=tuple(template.call_opening(exchange.must_call)))
     generator, usage = torch.Generator().manual_seed(exchange.seed), exchange.usage
-    pieces = replies.reply(runtime, moment, mode, conversation, turns, exchange.sampling, generator, usage, settle)
+    pieces = asking.reply(runtime, moment, recall, conversation, turns, exchange.sampling, generator, usage, settle)
     pieces = _until(pieces, exchange.stops, usage)
     if not conversation.has_tools:
         return pieces

@@ -18,7 +18,7 @@ from hybridmem.model.sampling import Sampling
 from hybridmem.records import CUE, Decision, Fact
 from hybridmem.store import terms, views
 
-_FACTS, _NIGHTS = 3, 8
+_FACTS, _VERSIONS = 3, 8
 _GENERAL_TOKENS, _REPLY_TOKENS = 32, 48
 _ANY_NOTE = "What did I tell you?"
 
@@ -31,21 +31,21 @@ def inspect(
         raise InputError("There is no version to inspect. Learn something, then sleep.")
     if folder.is_file() or not all(question.strip() for question in questions):
         raise InputError("Give a folder for the page, and no empty question.")
-    nights = {
-        number: memory.versions.night(number) for number in memory.versions.lineage(version)[-_NIGHTS:] or [version]
+    records = {
+        number: memory.versions.record(number) for number in memory.versions.lineage(version)[-_VERSIONS:] or [version]
     }
-    night, origin, facts = nights[version], next(iter(nights.values())).parent, memory.versions.facts(version)
+    record, origin, facts = records[version], next(iter(records.values())).parent, memory.versions.facts(version)
     # A wrong file shows before the merge, which takes far longer than the rest.
     autoencoder = features.load(sae, sae_layer, runtime.reader) if sae else None
     # Merging each ancestor would cost as much again, so one that has no merged adapter stands as its familiarity.
-    earlier = [memory.versions.night(origin) if origin else None, *nights.values()][:-1]
+    earlier = [memory.versions.record(origin) if origin else None, *records.values()][:-1]
     adapters = [runtime.adapter(one.merged or one.digest if one else None) for one in earlier]
     models = [runtime.reader.with_lora(one.lora()) for one in (*adapters, merging.merged(runtime, version))]
     jacobian = lenses.Jacobian(
         models[-1], runtime.template.document(texts.load("generic")["audit"][0]).ids[:_GENERAL_TOKENS]
     )
     exchanges, traces = (
-        _asked(runtime, models[-1], questions) if questions else _taught(facts, night.decisions),
+        _asked(runtime, models[-1], questions) if questions else _taught(facts, record.decisions),
         list[Any](),
     )
     for question, reply in exchanges:
@@ -53,14 +53,14 @@ def inspect(
         found = readout.trace(models, runtime.template, question, reply, jacobian, autoencoder)
         found["sources"] = _sources(facts, reply)
         found["nights"] = [
-            {"version": number, "episodes": [decision.episode for decision in nights[number].decisions]}
+            {"version": number, "episodes": [decision.episode for decision in records[number].decisions]}
             | {"gain": new["score"] - old["score"], "control_gain": new["control"] - old["control"]}
-            for number, (old, new) in zip(nights, pairwise(found.pop("by_version")), strict=True)
+            for number, (old, new) in zip(records, pairwise(found.pop("by_version")), strict=True)
         ]
         traces.append(found)
     sources = {episode.id: episode.source for episode in memory.archive.summaries()}
-    findings = {"model": runtime.config.model, "version": version, "parent": night.parent, "digest": night.digest}
-    findings |= {"decisions": [_shown(decision, sources) for decision in night.decisions], **asdict(night.snapshot)}
+    findings = {"model": runtime.config.model, "version": version, "parent": record.parent, "digest": record.digest}
+    findings |= {"decisions": [_shown(decision, sources) for decision in record.decisions], **asdict(record.snapshot)}
     findings |= {"layers": list(models[-1].suffix), "control": readout.CONTROL, "traces": traces}
     findings["parent_merged"] = bool(earlier[-1] and earlier[-1].merged)
     try:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hybridmem import weights
-from hybridmem.agent import nights
+from hybridmem.agent import studying
 from hybridmem.agent.runtime import Runtime
 from hybridmem.config import SleepConfig
 from hybridmem.errors import StaleError
@@ -32,10 +32,10 @@ def merged(runtime: Runtime, version: int | None) -> Adapter:
     if version is None:
         return Adapter()
     memory = runtime.memory
-    night = memory.versions.night(version)
-    if night.merged:
-        return runtime.adapter(night.merged)
-    before = Adapter(runtime.familiarity(night.digest))
+    record = memory.versions.record(version)
+    if record.merged:
+        return runtime.adapter(record.merged)
+    before = Adapter(runtime.familiarity(record.digest))
     if not (facts := current(memory.versions.facts(version))):
         return before
 
@@ -47,7 +47,7 @@ def merged(runtime: Runtime, version: int | None) -> Adapter:
     steps = rehearsal.plan(curriculum.examples(progress), backgrounds, settings.epochs, runtime.config.seed)
     familiar = runtime.learner.with_lora(before.familiarity)
     recall = rehearsal.rehearse(familiar, steps, rank, runtime.config.seed, progress, teacher(runtime.base))
-    if gates.choose(night.config.sleep.gate).averages and (older := _inherited(runtime, version)):
+    if gates.choose(record.config.sleep.gate).averages and (older := _inherited(runtime, version)):
         parts = weights.scale(older, settings.average), weights.scale(recall, 1 - settings.average)
         recall = {name: weights.truncate(term, rank)[0] for name, term in weights.add(parts).items()}
 
@@ -58,7 +58,7 @@ def merged(runtime: Runtime, version: int | None) -> Adapter:
     audit.enforce(Audit(None, None, None, base, old, new), settings, remedy)
 
     digest = weights.digest(tensors := after.tensors())
-    memory.versions.keep_merged(version, digest, lambda: nights.write_adapters(memory, {digest: tensors}))
+    memory.versions.keep_merged(version, digest, lambda: studying.write_adapters(memory, {digest: tensors}))
     return Adapter.from_tensors(tensors)
 
 
@@ -95,7 +95,7 @@ def _curriculum(runtime: Runtime, notes: Sequence[StudyNote], rng: random.Random
 def _inherited(runtime: Runtime, version: int) -> Delta:
     """The recall part of the nearest ancestor that has been merged."""
     versions = runtime.memory.versions
-    digests = (versions.night(number).merged for number in reversed(versions.lineage(version)[:-1]))
+    digests = (versions.record(number).merged for number in reversed(versions.lineage(version)[:-1]))
     return runtime.adapter(next(filter(None, digests), None)).recall
 
 
@@ -105,7 +105,7 @@ def _gather(
     """The facts with their passages, and pieces of documents that rehearsal does not teach and should leave alone."""
     taught, found, pieces = {(fact.episode, fact.text) for fact in facts}, dict[str, StudyNote](), list[str]()
     for name in sorted({*memory.versions.promoted(version), *(fact.episode for fact in facts)}):
-        if not (episode := nights.stored(memory, name)).code:
+        if not (episode := studying.stored(memory, name)).code:
             notes = [note for note in memory.notebook.of(name) if (name, note.text) in taught]
             cut = passages.cut(episode) if notes else []
             found |= {note.text: _with_source(note, episode, cut) for note in notes}

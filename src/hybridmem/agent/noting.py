@@ -9,9 +9,8 @@ from hybridmem.errors import InputError
 from hybridmem.host.progress import Progress
 from hybridmem.notes import writing
 from hybridmem.recall import replacements
-from hybridmem.records import Episode, Note, Turn, clean_text, offset, timestamp
+from hybridmem.records import LONGEST_FACT, Episode, Note, Turn, clean_text, offset, timestamp
 
-LONGEST_FACT = 4000
 _COMPARED_AT_ONCE, _MATCHES = 64, 10
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 import torch
 
-from hybridmem.agent import noting, replies
+from hybridmem.agent import asking, noting
 from hybridmem.agent.runtime import Runtime
 from hybridmem.chat.conversation import Conversation, Usage
 from hybridmem.errors import DamageError, InputError
@@ -132,7 +132,7 @@ class Session:
         # Seeded for each turn, so that a resumed or forked session samples as the original would have.
         generator = torch.Generator().manual_seed((self._seed << 24) + number & (1 << 63) - 1)
         noted, usage = list[Answer](), Usage()
-        for piece in replies.reply(
+        for piece in asking.reply(
             self._runtime,
             self._moment,
             self._recall,
@@ -163,7 +163,7 @@ class Session:
 
     def _restart(self) -> None:
         self._moment, _ = self._runtime.head()
-        self._conversation = replies.open_conversation(self._runtime, self._moment, self._recall)
+        self._conversation = asking.open_conversation(self._runtime, self._moment, self._recall)
         self._read = 0
 
     def _drop_forgotten(self) -> None:
@@ -183,18 +183,12 @@ class Session:
         return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()
 
     def _load(self) -> None:
-        """A saved state that is lost, or older than the head, is made again by reading the turns."""
+        """A saved state that is lost, older than the head or of format 1 is made again by reading the turns."""
         with suppress(DamageError, InputError):
             saved = blobs.read(self._journal.state_file(self.id))
             reading, read = bytes(saved["reading"].tolist()).decode(), int(bytes(saved["read"].tolist()))
             if reading == self._reading(read):
-                model = self._conversation.model
-                # Format 1 held the state as a file within this one.
-                state = (
-                    states.load(model, saved["state"].numpy().tobytes())
-                    if "state" in saved
-                    else states.restore(model, saved)
-                )
+                state = states.restore(self._conversation.model, saved)
                 self._conversation, self._read = replace(self._conversation, state=state), read
 
     def _check_open(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import regex
 
-from hybridmem.agent import nights, noting
+from hybridmem.agent import noting, studying
 from hybridmem.agent.runtime import Runtime
 from hybridmem.chat import session
 from hybridmem.errors import InputError
@@ -27,7 +27,7 @@ def of_episode(runtime: Runtime, name: str, part: int) -> dict[str, Any]:
     """With the decision that the head's sleep made. If it has made none, with the one that the next sleep would."""
     memory = runtime.memory
     with memory.database.read() as db:
-        episode = nights.stored(memory, archive.resolve(db, name))
+        episode = studying.stored(memory, archive.resolve(db, name))
     noting.catch_up(runtime, runtime.progress, [episode.id])
     trace = runtime.kept_trace(episode.id) or runtime.trace(episode, runtime.progress)
     notes, lineage = memory.notebook.of(episode.id), memory.versions.lineage(memory.moment().version)

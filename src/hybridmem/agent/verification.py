@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hybridmem import weights
-from hybridmem.agent import nights
+from hybridmem.agent import studying
 from hybridmem.agent.runtime import Runtime
 from hybridmem.chat import session
 from hybridmem.errors import DamageError, InputError
@@ -136,17 +136,17 @@ def _replay(runtime: Runtime, faults: list[str], repairs: list[str]) -> None:
         return
     slots, deltas = list[Slot](), dict[str, Delta]()
     for version in memory.versions.lineage(since.version):
-        night = memory.versions.night(version)
-        then, files = runtime.beside(memory, night.config), nights.Files()
-        for decision in night.decisions:
-            episode = nights.stored(memory, decision.episode)
+        record = memory.versions.record(version)
+        then, files = runtime.beside(memory, record.config), studying.Files()
+        for decision in record.decisions:
+            episode = studying.stored(memory, decision.episode)
             trace = session.study(then.learner, then.template, episode, progress)
-            study, own = nights.study_of(then, episode, trace, night.rehearsed, progress)
+            study, own = studying.study_of(then, episode, trace, record.rehearsed, progress)
             slots, files = [*slots, *study.slots], files | own
             deltas |= {episode.id: trace.delta} if study.decision.action == "promote" else {}
         familiar = promotion.promote(then.learner, map(deltas.__getitem__, sorted(deltas)), then.general_probe.loss)
-        files[night.digest] = nights.version_tensors(familiar.familiarity, slots)
-        if weights.digest(files[night.digest]) != night.digest:
+        files[record.digest] = studying.version_tensors(familiar.familiarity, slots)
+        if weights.digest(files[record.digest]) != record.digest:
             faults.append(
                 f"Version {version} does not come out the same from the archive. Other hardware, threads or releases "
                 "round differently. `rollback 0` and a sleep make any damaged adapter again."

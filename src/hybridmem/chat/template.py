@@ -41,7 +41,7 @@ class Tokens:
 
 class Template:
     def __init__(self, tokenizer: Any) -> None:
-        # A tokeniser's options are state, which threads would change under each other.
+        # A tokenizer's options are state, which threads would change under each other.
         self._tokenizer, self._lock = tokenizer, threading.Lock()
         source = tokenizer.get_chat_template() if tokenizer.chat_template else _PLAIN_TEMPLATE
         self._source = _TODAY.sub(lambda call: repr(_DATE.strftime(call[2])), source)

@@ -78,10 +78,11 @@ def _lifecycle(preset: str, keep: Callable[[dict[str, Any]], None] = lambda resu
     """Learn, sleep and ask at the preset's shape. Its weights are random, so only time and memory mean anything."""
     import torch
 
-    from hybridmem.agent import Agent, changes
-    from hybridmem.config import from_preset
+    from hybridmem.agent.hosted import HostedAgent
+    from hybridmem.config import from_preset, override
     from hybridmem.eval.bench import latency
     from hybridmem.host import machine
+    from hybridmem.host.progress import silent
     from hybridmem.model.loading import choose_device
     from hybridmem.records import Episode, Turn
 
@@ -96,9 +97,10 @@ def _lifecycle(preset: str, keep: Callable[[dict[str, Any]], None] = lambda resu
         # Short turns and no file, since the image has neither the helper models nor the readers' libraries.
         words = " ".join(re.findall(r"\w+", _filler(max(2 * config.window, 200))))
         chat = Episode("chat", tuple(Turn("user", line) for line in textwrap.wrap(words, 60)))
-        agent = Agent(Path(scratch, "memory"), preset=preset, model=config.model, settings=settings)
+        config = override(config, settings)
+        agent = HostedAgent.without_memory(config, "auto", "auto", silent).beside(Path(scratch, "memory"), config)
         stages: dict[str, Callable[[], Any]] = {
-            "learn": lambda: changes.learn(agent._runtime, [chat], "file").episodes[0],
+            "learn": lambda: agent.learn_episodes([chat]).episodes[0],
             "sleep": lambda: agent.sleep().audit,
             "ask": lambda: agent.ask("What does a lock do?", max_tokens=32),
         }

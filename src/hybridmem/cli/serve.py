@@ -68,7 +68,7 @@ def serve(
         options = _with_scribe(options, other)
     elif upstream_model or options.scribe == "upstream":
         raise InputError("--upstream-model and --scribe upstream need --upstream URL.")
-    from hybridmem.agent.runtime import Runtime
+    from hybridmem.agent.hosted import HostedAgent
     from hybridmem.server import app, memories
 
     # With no model named, the one that the memories were made for is served.
@@ -76,9 +76,9 @@ def serve(
     config = options.resolve(example)
     with _listen(host, port) as listener:
         with show_progress() as progress:
-            plain = Runtime(None, config, options.device, options.backend, progress)
+            plain = HostedAgent.without_memory(config, options.device, options.backend, progress)
             # What the first request would otherwise wait for.
-            _ = (plain.template, plain.note_models.embed(["-"])) if other else plain.learner
+            (plain.load_for_context if other else plain.load_for_replies)()
         served = memories.Memories(
             folder,
             plain,

@@ -1,4 +1,4 @@
-"""Turns a config into a model and its tokeniser."""
+"""Turns a config into a model and its tokenizer."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -148,13 +148,13 @@ def _tokenizer(folder: Path, vocabulary: int) -> Any:
     from transformers import AutoTokenizer
 
     if not checkpoint.has_tokenizer(folder):
-        raise InputError(f"{folder} has no tokeniser. Save one there with `tokenizer.save_pretrained`.")
+        raise InputError(f"{folder} has no tokenizer. Save one there with `tokenizer.save_pretrained`.")
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # The tokenizers library raises plain Exception.
-        raise InputError(f"Cannot load the tokeniser in {folder}: {' '.join(str(error).split())}") from error
+        raise InputError(f"Cannot load the tokenizer in {folder}: {' '.join(str(error).split())}") from error
     if tokenizer.vocab_size > vocabulary:
         raise InputError(
-            f"The tokeniser in {folder} has {tokenizer.vocab_size} tokens, but the model has {vocabulary}."
+            f"The tokenizer in {folder} has {tokenizer.vocab_size} tokens, but the model has {vocabulary}."
         )
     return tokenizer

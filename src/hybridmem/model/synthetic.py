@@ -33,7 +33,7 @@ def config(model: str) -> dict[str, Any]:
     """What the model's config.json would hold."""
     if (shape := SHAPES.get(model.removeprefix(PREFIX))) is None:
         raise InputError(f"There is no shape {model!r}. Choose one of {', '.join(PREFIX + name for name in SHAPES)}.")
-    # The end token is that of `tiny`, whose tokeniser these borrow.
+    # The end token is that of `tiny`, whose tokenizer these borrow.
     return dict(zip(_KEYS, shape, strict=True)) | {"model_type": "llama", "rope_theta": 500_000.0, "eos_token_id": 257}
 
 

@@ -1,4 +1,4 @@
-"""The `tiny` base: a random Llama with a byte tokeniser, written as an ordinary Hugging Face folder."""
+"""The `tiny` base: a random Llama with a byte tokenizer, written as an ordinary Hugging Face folder."""
 
 import json
 from pathlib import Path

@@ -43,7 +43,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Recall:
+class Answerer:
     source: Source
     models: NoteModels
     corrections: Mapping[str, str]

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from hybridmem.records import Context, Note
-from hybridmem.store import increments
 from hybridmem.store.memory import Memory
 from hybridmem.store.search import Entry
 
@@ -31,7 +30,7 @@ class _Line(NamedTuple):
 
 
 def profile(memory: Memory) -> list[Note]:
-    named = increments.own_notes(memory.database, list(_PROFILE))
+    named = memory.notebook.of_kinds(list(_PROFILE))
     newest = (_newest(memory, [name for name, its in named if its == kind], most) for kind, most in _PROFILE.items())
     return [note for notes in newest for note in reversed(notes)]
 

@@ -2,21 +2,23 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from hybridmem.host.progress import Progress, silent
 from hybridmem.notes.models import NoteModels
+from hybridmem.recall.keys import StoredKeys
 from hybridmem.store import search, terms, vectors
 from hybridmem.store.database import Database
 from hybridmem.store.search import Entry
 
-FETCHED, _RERANKED = 30, 20
+_FETCHED, _RERANKED = 30, 20
 _FUSION = 20
-_EMBEDDED_AT_ONCE = 256
+_EMBEDDED_AT_ONCE, _QUERY_CHARACTERS = 256, 400
 
 
-def fuse(*rankings: Sequence[int]) -> Counter[int]:
+def _fuse(*rankings: Sequence[int]) -> Counter[int]:
     """Reciprocal rank fusion. In a tie, the earlier ranking comes first."""
     fused = Counter[int]()
     for ranking in rankings:
@@ -25,11 +27,10 @@ def fuse(*rankings: Sequence[int]) -> Counter[int]:
 
 
 class Index:
-    """Keeps the vectors at hand, and loads them again when the memory has changed."""
-
     def __init__(self, database: Database, models: NoteModels) -> None:
         self._database, self._models = database, models
-        self._loaded: tuple[object, vectors.Keys] | None = None
+        self._stored = StoredKeys(database, models.config.embedder)
+        self._unstored: tuple[object, vectors.Keys] | None = None
 
     def complete(self, progress: Progress = silent) -> None:
         """Store the vectors that are missing."""
@@ -38,8 +39,8 @@ class Index:
 
     def search(self, text: str, limit: int) -> list[Entry]:
         """By words and by embeddings, fused by rank and then reranked. An exact identifier beats all else."""
-        near = [number for number, _ in self.nearest(self._models.embed([text])[0], FETCHED)]
-        fused = fuse(search.matching(self._database, text, FETCHED), near)
+        near = [number for number, _ in self.nearest(self._models.embed([text])[0], _FETCHED)]
+        fused = _fuse(search.matching(self._database, text, _FETCHED), near)
         found = search.entries(self._database, [number for number, _ in fused.most_common()])
         found.sort(key=lambda entry: -terms.matches(text, entry.text))
         found = found[: max(_RERANKED, limit)]
@@ -49,30 +50,56 @@ class Index:
             fused[found[at].number] += 2 / (_FUSION + rank)  # type: ignore[assignment]
         return sorted(found, key=lambda entry: (-terms.matches(text, entry.text), -fused[entry.number]))[:limit]
 
+    def quick_search(self, text: str) -> list[Entry]:
+        """Fast enough to run before every request to another model: nothing is reranked, and only `text` embedded."""
+        # What a long message asks tends to stand at one of its ends.
+        half = _QUERY_CHARACTERS // 2
+        text = text if len(text) <= _QUERY_CHARACTERS else f"{text[:half]} {text[-half:]}"
+        # SQLite and the embedder both let other threads run.
+        with ThreadPoolExecutor(1) as beside:
+            words, (query,) = beside.submit(search.matching, self._database, text, _FETCHED), self._models.embed([text])
+            near = self._nearest(self._stored.blocks(len(query)), query, _FETCHED)
+        fused = _fuse([number for number, _ in near], words.result())
+        found = search.entries(self._database, [number for number, _ in fused.most_common()])
+        return sorted(found, key=lambda entry: -terms.matches(text, entry.text)) if terms.exact(text) else found
+
     def nearest(self, query: np.ndarray, limit: int, among: Collection[int] | None = None) -> list[tuple[int, float]]:
         """The entries with the closest keys, and the cosine of each. It reads no stored text."""
-        keys = self._keys(len(query))
-        closeness = keys.vectors @ query
-        if among is not None:
-            closeness[~np.isin(keys.entries, list(among))] = -np.inf
-        found: dict[int, float] = {}
-        for at in np.argsort(-closeness, kind="stable"):
-            if len(found) == limit or closeness[at] <= 0:
-                break
-            found.setdefault(int(keys.entries[at]), float(closeness[at]))
-        return list(found.items())
+        return self._nearest(self._keys(len(query)), query, limit, among)
 
     def closeness(self, query: np.ndarray, entries: Sequence[int]) -> list[float]:
-        keys = self._keys(len(query))
-        return [float((keys.vectors[keys.entries == entry] @ query).max(initial=0.0)) for entry in entries]
+        blocks = self._keys(len(query))
+        return [
+            max(float((block.vectors[block.entries == entry] @ query).max(initial=0.0)) for block in blocks)
+            for entry in entries
+        ]
 
-    def _keys(self, features: int) -> vectors.Keys:
-        loaded, stamp = self._loaded, vectors.stamp(self._database)
-        if loaded is None or loaded[0] != stamp:
+    def _nearest(
+        self, blocks: Sequence[vectors.Keys], query: np.ndarray, limit: int, among: Collection[int] | None = None
+    ) -> list[tuple[int, float]]:
+        if not blocks:
+            return []
+        entries = np.concatenate([block.entries for block in blocks])
+        cosines = np.concatenate([block.vectors @ query for block in blocks])
+        (close,) = np.nonzero((cosines > 0) & (among is None or np.isin(entries, list(among))))
+        order, found = close[np.argsort(-cosines[close], kind="stable")], dict[int, float]()
+        # Nearly all are usable, so the database is asked about a few at a time.
+        first, step = 0, 8 * limit
+        while first < len(order) and len(found) < limit:
+            some = order[first : first + step]
+            usable = vectors.usable(self._database, entries[some].tolist())
+            for entry, cosine in zip(entries[some].tolist(), cosines[some].tolist(), strict=True):
+                if entry in usable:
+                    found.setdefault(entry, cosine)
+            first, step = first + step, 4 * step
+        return list(found.items())[:limit]
+
+    def _keys(self, features: int) -> list[vectors.Keys]:
+        unstored, stamp = self._unstored, vectors.stamp(self._database)
+        if unstored is None or unstored[0] != stamp:
             # A question writes nothing. Beyond the newest few, what has no vectors yet is found by its words alone.
-            found = vectors.load(self._database, self._models.config.embedder) | self._embed_missing(silent)
-            self._loaded = loaded = stamp, vectors.unpack(found, features)
-        return loaded[1]
+            self._unstored = unstored = stamp, vectors.unpack(self._embed_missing(silent), features)
+        return [*self._stored.blocks(features), unstored[1]]
 
     def _embed_missing(self, progress: Progress) -> dict[int, bytes]:
         if not (missing := vectors.missing(self._database, self._models.config.embedder, _EMBEDDED_AT_ONCE)):

@@ -12,15 +12,13 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from hybridmem.agent import changes, noting, replies
-from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.errors import HybridmemError
 from hybridmem.records import Context, ForgetReport, Head, LearnReport, NoteList, SleepReport
 from hybridmem.server import completions, guards, jobs, page, requests
 from hybridmem.server.keys import Keys
 from hybridmem.server.memories import Memories
 from hybridmem.server.naming import Name, OptionalName
-from hybridmem.store import search, views
 
 if TYPE_CHECKING:
     from hybridmem.server.upstream import Upstream
@@ -39,7 +37,7 @@ def create(memories: Memories, keys: Keys, upstream: "Upstream | None" = None) -
         app.add_exception_handler(kind, guards.respond)
 
     async def health() -> dict[str, Any]:
-        return {"status": "ok", "live_sessions": len(memories.exchanges), "requests": len(memories.scheduler)}
+        return {"status": "ok", "live_sessions": len(memories.live), "requests": len(memories.scheduler)}
 
     for path in guards.HEALTH:
         app.get(path)(health)
@@ -93,11 +91,11 @@ def _memory_routes(memories: Memories) -> APIRouter:
 
     @routes.post("/learn")
     async def learn(body: requests.Learn, name: Name, request: Request) -> LearnReport:
-        def work(runtime: Runtime) -> LearnReport:
+        def work(agent: HostedAgent) -> LearnReport:
             memories.scheduler.expect(body.characters)
             memories.scheduler.check()
             found = body.reading()
-            report = changes.learn(runtime, found.episodes, "again" if body.relearn else "file")
+            report = agent.learn_episodes(found.episodes, body.relearn)
             return replace(report, skipped=found.skipped + report.skipped, warnings=found.warnings)
 
         return await jobs.start(memories, name, request, work)
@@ -105,46 +103,43 @@ def _memory_routes(memories: Memories) -> APIRouter:
     @routes.post("/sleep")
     async def sleep(name: Name, body: requests.Sleep | None = None) -> SleepReport:
         how = (body or requests.Sleep()).model_dump()
-        return await asyncio.wrap_future(memories.nights.submit(memories.sleep, name, **how))
+        return await asyncio.wrap_future(memories.sleep(name, **how))
 
     @routes.post("/remember")
     async def remember(body: requests.Remember, name: Name, request: Request) -> NoteList:
-        work = partial(noting.remember, text=body.text, date=body.date, replaces=body.replaces)
-        return NoteList(await jobs.start(memories, name, request, work))
+        work = partial(HostedAgent.remember, text=body.text, date=body.date, replaces=body.replaces)
+        return await jobs.start(memories, name, request, work)
 
     @routes.get("/notes")
     async def notes(name: Name, request: Request, text: str | None = None, all: bool = False) -> NoteList:
-        return NoteList(await jobs.start(memories, name, request, partial(noting.notes, text=text, everything=all)))
+        return await jobs.start(memories, name, request, partial(HostedAgent.notes, text=text, all=all))
 
     @routes.post("/context")
     async def context(body: requests.Context, name: Name, request: Request) -> Context:
-        work = partial(replies.context_for, text=body.text, max_tokens=body.max_tokens)
+        work = partial(HostedAgent.context, text=body.text, max_tokens=body.max_tokens)
         return await jobs.start(memories, name, request, work)
 
     @routes.get("/log")
     def log(name: Name) -> dict[str, Any]:
         sleep = {"sleep_failure": memories.failures.get(name), "sleeping": memories.sleeping.get(name)}
-        return vars(memories.runtime(name).memory.history()) | sleep
+        return vars(memories.agent(name).log()) | sleep
 
     @routes.get("/show/{what}")
     def show(what: str, name: Name) -> dict[str, Any]:
-        return views.show(memories.runtime(name).memory, what)
+        return memories.agent(name).show(what)
 
     @routes.get("/search")
     def find(text: str, name: Name, limit: int = 10) -> dict[str, Any]:
-        return {"results": search.find(memories.runtime(name).memory.database, text, limit)}
+        return {"results": memories.agent(name).search(text, limit=limit)}
 
     @routes.post("/rollback")
     def rollback(body: requests.Rollback, name: Name) -> Head:
-        return changes.rollback(memories.runtime(name), body.version)
+        return memories.agent(name).rollback(body.version)
 
     @routes.post("/forget")
     def forget(body: requests.Forget, name: Name) -> ForgetReport:
-        with memories.using(name) as runtime:
-            report = changes.erase(runtime, body.ids, body.source, body.matching)
-            memories.exchanges.drop(name)
-            if body.rebuild and report.forgotten:
-                return memories.nights.submit(memories.rebuild, name, report).result()
-        return report
+        with memories.using(name):
+            report = memories.erase(name, body.ids, body.source, body.matching)
+            return memories.rebuild(name, report).result() if body.rebuild and report.forgotten else report
 
     return routes

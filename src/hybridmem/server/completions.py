@@ -11,9 +11,8 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
-from hybridmem.agent import exchanges
 from hybridmem.agent.exchanges import Exchange
-from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.records import Answer
 from hybridmem.server import guards, jobs
 from hybridmem.server.memories import Memories
@@ -45,8 +44,8 @@ async def _pieces(
     """The worker never waits for a slow client, and stops when nobody is listening."""
     loop, queue, scheduler = asyncio.get_running_loop(), asyncio.Queue[str | None](), memories.scheduler
 
-    def write(runtime: Runtime) -> None:
-        with closing(exchanges.reply(memories.exchanges, name or "", runtime, exchange, scheduler)) as reply:
+    def write(agent: HostedAgent) -> None:
+        with closing(agent.reply(memories.live, name or "", exchange, scheduler)) as reply:
             for piece in reply:
                 if piece:
                     loop.call_soon_threadsafe(queue.put_nowait, piece)

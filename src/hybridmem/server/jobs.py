@@ -7,13 +7,13 @@ from fastapi import Request
 from starlette.exceptions import HTTPException
 
 from hybridmem.agent.exchanges import Abandoned
-from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.server.memories import Memories, Stopping
 from hybridmem.server.scheduler import Job, Result
 
 
 def start(
-    memories: Memories, name: str | None, request: Request, work: Callable[[Runtime], Result]
+    memories: Memories, name: str | None, request: Request, work: Callable[[HostedAgent], Result]
 ) -> asyncio.Future[Result]:
     """The request's body must have been read. Cancelling the future stops the work too."""
     job = Job()

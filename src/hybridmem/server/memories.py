@@ -6,25 +6,23 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
-from hybridmem.agent import merging, nights, noting
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.agent.live import Live
-from hybridmem.agent.runtime import Runtime
 from hybridmem.config import Config
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.host import machine
 from hybridmem.host.progress import Progress
-from hybridmem.recall.lookup import Lookup
 from hybridmem.records import ForgetReport, SleepReport
 from hybridmem.server.device import Device, Worker
 from hybridmem.server.scheduler import Job, Result, Scheduler
 from hybridmem.store.database import FILE_NAME
-from hybridmem.store.memory import Memory
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@+-]{0,127}")
 _LOG = logging.getLogger("uvicorn.error")
@@ -51,7 +49,7 @@ class Memories:
     def __init__(
         self,
         folder: Path,
-        plain: Runtime,
+        plain: HostedAgent,
         configure: Callable[[Path], Config],
         idle_seconds: float,
         sessions: int,
@@ -60,13 +58,13 @@ class Memories:
     ) -> None:
         """`plain` has no memory, and lends its base. `configure` gives the config of the memory in a folder."""
         self._folder, self._plain, self._configure, self._idle_seconds = folder, plain, configure, idle_seconds
-        where, self.model = plain.base.model.device, plain.config.model
+        where, self.model = plain.device, plain.config.model
         session_bytes = session_bytes or _SESSIONS_SHARE * (machine.free_bytes(where) or math.inf)
-        self.exchanges, self._device = Live(sessions, session_bytes), Device(where)
+        self.live, self._device = Live(sessions, session_bytes), Device(where)
         self.scheduler = Scheduler(queue, self._device)
         # One sleep at a time, so that their memory does not add up.
-        self.nights, self._scribe = Worker(self._device, "sleep"), Worker(self._device, "scribe")
-        self._runtime, self._lookup = lru_cache(sessions)(self._open), lru_cache(sessions)(self._open_lookup)
+        self._sleeper, self._scribe = Worker(self._device, "sleep"), Worker(self._device, "scribe")
+        self._agent = lru_cache(sessions)(self._open)
         self._lock, self._stopping, self._in_use = threading.Lock(), threading.Event(), Counter[str]()
         self._unnoted, self._own = set[str](), threading.local()
         # An earlier run may have ended before these had slept.
@@ -78,54 +76,60 @@ class Memories:
         plain.progress = self._check_running
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def runtime(self, name: str | None) -> Runtime:
+    def agent(self, name: str | None) -> HostedAgent:
         if name is None:
             return self._plain
         if not _NAME.fullmatch(name) or ".." in name or name.endswith("."):
             raise InputError("A memory's name has 1 to 128 letters, digits or _ . @ + -, and is not a path.")
-        return self._runtime(name)
+        return self._agent(name)
 
-    def lookup(self, name: str) -> Lookup:
-        return self._lookup(name)
-
-    def run(self, name: str | None, job: Job, work: Callable[[Runtime], Result]) -> Result:
+    def run(self, name: str | None, job: Job, work: Callable[[HostedAgent], Result]) -> Result:
         """For a job's own thread."""
-        with self.using(name) as runtime:
+        with self.using(name) as agent:
             # Python 3.11 holds one lock for all who compute a cached property, so no job may pause inside one.
-            _ = runtime.learner
+            agent.load_for_replies()
             job.may_pause = True
-            return work(runtime)
+            return work(agent)
 
     @contextmanager
-    def using(self, name: str | None) -> Iterator[Runtime]:
+    def using(self, name: str | None) -> Iterator[HostedAgent]:
         """For work that may add an episode. The memory is idle from when the last such work ends."""
-        runtime = self.runtime(name)
+        agent = self.agent(name)
         with self._lock:
             self._in_use[name or ""] += 1
         try:
-            yield runtime
+            yield agent
         finally:
             with self._lock:
                 self._in_use -= Counter([name or ""])
                 if name:
                     self._awake_since[name] = time.monotonic()
 
-    def sleep(self, name: str, redo: bool = True, rehearse: bool = True, merge: bool = False) -> SleepReport:
-        runtime = self.runtime(name)
-        with self._asleep(name) as progress:
-            report = nights.sleep(runtime, runtime.config, progress, rehearse, redo=redo)
-            self.failures.pop(name, None)
-            if merge:
-                progress("Merging", 0, 1)
-                # It reports to the runtime. No cached property may be left to do so too.
-                _ = runtime.learner
-                self._own.progress = progress
-                merging.merged(runtime, report.version)
+    def sleep(self, name: str, redo: bool = True, rehearse: bool = True, merge: bool = False) -> Future[SleepReport]:
+        return self._sleeper.submit(self._sleep, name, redo, rehearse, merge)
+
+    def erase(
+        self, name: str, ids: Sequence[str], source: str | None = None, matching: str | None = None
+    ) -> ForgetReport:
+        """The words are gone when this returns, also from the conversations that are loaded."""
+        with self.using(name) as agent:
+            report = agent.forget(*ids, source=source, matching=matching, rebuild=False)
+            self.live.drop(name)
         return report
 
-    def rebuild(self, name: str, erased: ForgetReport) -> ForgetReport:
-        with self._asleep(name) as progress:
-            return nights.rebuild(self.runtime(name), erased, progress)
+    def rebuild(self, name: str, erased: ForgetReport) -> Future[ForgetReport]:
+        def work() -> ForgetReport:
+            with self._asleep(name) as progress:
+                return self.agent(name).rebuild(erased, progress)
+
+        return self._sleeper.submit(work)
+
+    def forget_now(self, name: str, ids: Sequence[str]) -> ForgetReport:
+        """For a client that cannot wait for a new head, which is made in the background."""
+        head, report = self.agent(name).memory.moment().version, self.erase(name, ids)
+        if report.version != head:
+            self.sleep(name, redo=False).add_done_callback(partial(self._keep_failure, name))
+        return report
 
     def note_soon(self, name: str) -> None:
         """Have the scribe read what is new, in the background. What that misses, the next sleep notes."""
@@ -137,18 +141,32 @@ class Memories:
     def stop(self) -> None:
         with self._lock:
             self._stopping.set()
-        for worker in (self.nights, self._scribe):
+        for worker in (self._sleeper, self._scribe):
             worker.shutdown(wait=False, cancel_futures=True)
+
+    def _sleep(self, name: str, redo: bool, rehearse: bool, merge: bool) -> SleepReport:
+        agent = self.agent(name)
+        with self._asleep(name) as progress:
+            report = agent.sleep_watched(progress, rehearse, redo)
+            self.failures.pop(name, None)
+            if merge:
+                progress("Merging", 0, 1)
+                # It reports to the agent. No cached property may be left to do so too.
+                agent.load_for_replies()
+                self._own.progress = progress
+                agent.merge(report.version)
+        return report
+
+    def _keep_failure(self, name: str, sleep: Future[SleepReport]) -> None:
+        if not sleep.cancelled() and (error := sleep.exception()):
+            self.failures[name] = str(error)
 
     def _note(self, name: str) -> None:
         with self._lock:
             self._unnoted.remove(name)
         try:
             with suppress(Stopping):
-                runtime = self.runtime(name)
-                # The vectors come first, since they take a moment and the scribe may take long.
-                runtime.index.complete(self._step)
-                noting.catch_up(runtime, self._step)
+                self.agent(name).write_notes(self._step)
         except Exception as error:
             _LOG.warning("%s could not be noted: %s", name, error, exc_info=not isinstance(error, HybridmemError))
 
@@ -174,18 +192,14 @@ class Memories:
     def _stored(self) -> list[str]:
         return [path.name for path in stored(self._folder)]
 
-    def _open_lookup(self, name: str) -> Lookup:
-        runtime = self.runtime(name)
-        return Lookup(runtime.memory.database, runtime.note_models)
-
-    def _open(self, name: str) -> Runtime:
+    def _open(self, name: str) -> HostedAgent:
         folder = self._folder / name
         if folder.is_file():
             raise InputError(f"The name {name} is taken by a file in the server's folder. Choose another.")
         # Some file systems ignore case, and would give one user another's memory.
         if folder.exists() and name not in (path.name for path in self._folder.iterdir()):
             raise InputError(f"The name {name} differs only in case from another memory's.")
-        return self._plain.beside(Memory(folder), self._configure(folder))
+        return self._plain.beside(folder, self._configure(folder))
 
     def _check_running(self, stage: str, done: int, total: int) -> None:
         # A model that is being loaded reports nothing done, and others may be waiting for it.
@@ -204,7 +218,7 @@ class Memories:
                 del self._awake_since[name]
             try:
                 # What was rolled back stays out until someone asks for a sleep.
-                if (report := self.nights.submit(self.sleep, name, redo=False).result()).decisions:
+                if (report := self.sleep(name, redo=False).result()).decisions:
                     _LOG.info("%s has slept, and is at version %s.", name, report.version)
             except Stopping:
                 return
@@ -217,11 +231,11 @@ class Memories:
 class OneMemory(Memories):
     """Its folder is itself a memory, which any name opens."""
 
-    def runtime(self, name: str | None) -> Runtime:
-        return self._runtime("")
+    def agent(self, name: str | None) -> HostedAgent:
+        return self._agent("")
 
     def _stored(self) -> list[str]:
         return [self._folder.name] if (self._folder / FILE_NAME).exists() else []
 
-    def _open(self, name: str) -> Runtime:
-        return self._plain.beside(Memory(self._folder), self._configure(self._folder))
+    def _open(self, name: str) -> HostedAgent:
+        return self._plain.beside(self._folder, self._configure(self._folder))

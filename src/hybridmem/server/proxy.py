@@ -16,7 +16,7 @@ from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
-from hybridmem.agent import exchanges, replies
+from hybridmem.agent import exchanges
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.records import Context, Episode
 from hybridmem.server import guards, jobs, relayed
@@ -116,15 +116,15 @@ class _Proxy:
     def _find(self, name: str, chat: relayed.Chat) -> Context:
         """Each step of a loop of tool calls gets what its first got, so that the upstream's cache lasts through it."""
         try:
-            with self._memories.using(name) as runtime:
-                runtime.check_base()
+            with self._memories.using(name) as agent:
+                agent.check_base()
                 if chat.recall == "none" or not chat.asked:
                     return _NOTHING
-                key = name, runtime.memory.moment(), Episode(exchanges.SOURCE, tuple(chat.asked)).id
+                key = name, agent.memory.moment(), Episode(exchanges.SOURCE, tuple(chat.asked)).id
                 if chat.brings_result and (kept := self._contexts.get(key)):
                     return kept
                 shown, budget = [turn.content for turn in chat.asked], self._upstream.context_tokens
-                context = replies.quick_context(runtime, self._memories.lookup(name), chat.text, shown, budget)
+                context = agent.quick_context(chat.text, shown, budget)
         except Stopping:
             raise HTTPException(503, "The server is stopping.") from None
         with self._lock:
@@ -136,8 +136,8 @@ class _Proxy:
     def _store(self, name: str, chat: relayed.Chat, reply: str) -> None:
         """A reply that the upstream has given is delivered even if this fails."""
         try:
-            with self._memories.using(name) as runtime:
-                exchanges.store(runtime, chat.turns, chat.said, reply)
+            with self._memories.using(name) as agent:
+                agent.store_exchange(chat.turns, chat.said, reply)
             self._memories.note_soon(name)
         except HybridmemError as error:
             self._memories.failures[name] = f"An exchange could not be stored. {error}"

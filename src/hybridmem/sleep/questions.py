@@ -76,7 +76,7 @@ class _Lesson:
         scores, special = 1.5 * chances - 0.5 * self._contrasts.mean(0), chances > self._contrasts.amax(0)
         untaught, found, before = set(texts.load("study")["untaught"]), dict[str, str](), template.fragment("a")
         for token in scores.topk(min(48, len(scores))).indices.tolist():
-            # Some tokenisers drop the space before a first token, so each is decoded after another.
+            # Some tokenizers drop the space before a first token, so each is decoded after another.
             piece = template.decode([*before, token]).removeprefix(template.decode(before))
             if not re.fullmatch(r" [a-z]{3,}", piece) or (len(found) >= _TRUSTED and piece[1:] in untaught):
                 continue

@@ -104,12 +104,17 @@ def changes(memory: Memory, old: str, new: str) -> dict[str, Any]:
 
 def snapshot(memory: Memory, version: int) -> dict[str, Any]:
     """What one sleep recorded of itself."""
-    night = memory.versions.night(version)
-    said = sorted((one for decision in night.decisions for one in decision.statements), key=lambda one: -one.score)
-    found = {"version": version, "digest": night.digest, "gate": night.config.sleep.gate, "audit": asdict(night.audit)}
+    record = memory.versions.record(version)
+    said = sorted((one for decision in record.decisions for one in decision.statements), key=lambda one: -one.score)
+    found = {
+        "version": version,
+        "digest": record.digest,
+        "gate": record.config.sleep.gate,
+        "audit": asdict(record.audit),
+    }
     found["kept"] = _start([one for one in said if one.action != "drop"])
     found["dropped"] = _start([one for one in said if one.action == "drop"])
-    return found | asdict(night.snapshot)
+    return found | asdict(record.snapshot)
 
 
 def _start(items: Sequence[object]) -> dict[str, Any]:

@@ -28,6 +28,14 @@ class Notebook:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    def of_kinds(self, kinds: Sequence[str]) -> list[tuple[str, str]]:
+        """The id and kind of each note of these kinds that has no other speaker, newest first."""
+        query = """SELECT notes.id, kind FROM notes JOIN episodes ON episode = episodes.id
+            WHERE kind IN (SELECT value FROM json_each(?)) AND speaker = '' AND NOT rolled_back
+            ORDER BY date DESC, episodes.number DESC, notes.number DESC"""
+        with self._database.read() as db:
+            return db.execute(query, (to_json(kinds),)).fetchall()
+
     def unnoted(self) -> list[str]:
         """The episodes that no scribe has read."""
         with self._database.read() as db:

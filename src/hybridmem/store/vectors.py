@@ -1,13 +1,16 @@
 """The embeddings of the index. A passage has one, and a note has one for itself and one for each of its questions."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from hybridmem.store.database import Database, moment
+from hybridmem.store.database import Database, moment, to_json
 from hybridmem.store.search import USABLE
+
+Row = tuple[int, int, bytes]
+"""Its number, its entry and its packed vectors."""
 
 
 class Keys(NamedTuple):
@@ -25,11 +28,18 @@ def stamp(database: Database) -> tuple[object, ...]:
         return (*latest, moment(db), *undone)
 
 
-def load(database: Database, embedder: str) -> dict[int, bytes]:
-    query = f"""SELECT entry, data FROM vectors JOIN entries ON entry = entries.number JOIN episodes ON episode = id
-        WHERE embedder = ? AND {USABLE}"""
+def rows_from(database: Database, embedder: str, number: int) -> list[Row]:
+    """That row and each later one, usable or not."""
+    query = "SELECT number, entry, data FROM vectors WHERE number >= ? AND +embedder = ? ORDER BY number"
     with database.read() as db:
-        return dict(db.execute(query, (embedder,)))
+        return db.execute(query, (number, embedder)).fetchall()
+
+
+def usable(database: Database, entries: Sequence[int]) -> set[int]:
+    query = f"""SELECT entries.number FROM json_each(?) CROSS JOIN entries ON entries.number = value
+        JOIN episodes ON episode = episodes.id WHERE {USABLE}"""
+    with database.read() as db:
+        return {number for (number,) in db.execute(query, (to_json(entries),))}
 
 
 def missing(database: Database, embedder: str, limit: int) -> dict[int, list[str]]:

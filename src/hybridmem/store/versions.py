@@ -22,7 +22,7 @@ _RECITED = f"""SELECT notes.text, notes.episode, questions, '[]', notes.id, date
 
 
 @dataclass(frozen=True)
-class Night:
+class VersionRecord:
     """All that a version records of the sleep that made it."""
 
     parent: int | None
@@ -42,7 +42,7 @@ class Versions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def night(self, version: int) -> Night:
+    def record(self, version: int) -> VersionRecord:
         with self._database.read() as db:
             parent, digest, rehearsed, config, *kind = _row(
                 db, version, "parent, digest, rehearsed, config, format, merged"
@@ -50,7 +50,9 @@ class Versions:
             audit, changed = map(json.loads, _row(db, version, "audit, snapshot"))
             decisions = [decision for _, decision in _decisions(db, "version", version)]
         snapshot = Snapshot(changed["matrices"], list(map(tuple, changed["neurons"])))
-        return Night(parent, digest, bool(rehearsed), load_config(config), Audit(**audit), decisions, snapshot, *kind)
+        return VersionRecord(
+            parent, digest, bool(rehearsed), load_config(config), Audit(**audit), decisions, snapshot, *kind
+        )
 
     def is_format_1(self, version: int | None) -> bool:
         with self._database.read() as db:
@@ -94,24 +96,24 @@ class Versions:
             for text, episode, asked, topics, name, date, said in rows
         ]
 
-    def commit(self, since: Moment, night: Night, recipe: str, write_adapter: Callable[[], object]) -> int:
+    def commit(self, since: Moment, record: VersionRecord, recipe: str, write_adapter: Callable[[], object]) -> int:
         """Record a version and make it the head. `recipe` is that of its episodes' studies."""
         with self._database.write() as db:
             require(db, since)
             write_adapter()
-            records = dump_config(night.config), to_json(night.audit), to_json(night.snapshot), FORMAT
+            records = dump_config(record.config), to_json(record.audit), to_json(record.snapshot), FORMAT
             (version,) = db.execute(
                 "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL) RETURNING id",
-                (night.parent, night.digest, now(), night.rehearsed, *records),
+                (record.parent, record.digest, now(), record.rehearsed, *records),
             ).fetchone()
             db.executemany(
                 "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
                 [
                     (version, d.episode, d.action, d.score, d.reason, to_json(d.statements), recipe)
-                    for d in night.decisions
+                    for d in record.decisions
                 ],
             )
-            _move_head(db, version, [decision.episode for decision in night.decisions], [])
+            _move_head(db, version, [decision.episode for decision in record.decisions], [])
         return version
 
     def keep_merged(self, version: int, digest: str, write_adapter: Callable[[], object]) -> None:

@@ -43,13 +43,13 @@ def show(memory: Memory, name: int | str) -> dict[str, Any]:
 def _version(memory: Memory, number: int | None) -> dict[str, Any]:
     if number is None:
         raise InputError("There is no version to show: the memory has no head, or you asked for version 0.")
-    night = memory.versions.night(number)
+    record = memory.versions.record(number)
     facts = [
         {"text": told[-1].text, "episode": told[-1].episode, "earlier": _earlier([fact.text for fact in told])}
         for told in chains(memory.versions.facts(number)).values()
     ]
-    found = {"kind": "version", "id": number, "episodes": [decision.episode for decision in night.decisions]}
-    return found | asdict(night) | {"config": stored_settings(night.config), "facts": facts}
+    found = {"kind": "version", "id": number, "episodes": [decision.episode for decision in record.decisions]}
+    return found | asdict(record) | {"config": stored_settings(record.config), "facts": facts}
 
 
 def _earlier(texts: list[str]) -> list[str]:
@@ -58,7 +58,7 @@ def _earlier(texts: list[str]) -> list[str]:
 
 def diff(memory: Memory, old: int | str, new: int | str) -> dict[str, Any]:
     numbers = [version_number(memory, name) for name in (old, new)]
-    settings = [_flat(stored_settings(memory.versions.night(n).config)) if n else {} for n in numbers]
+    settings = [_flat(stored_settings(memory.versions.record(n).config)) if n else {} for n in numbers]
     episodes = [memory.versions.episodes(number) for number in numbers]
     before, after = (
         {told[-1].text: [fact.text for fact in told] for told in chains(memory.versions.facts(number)).values()}

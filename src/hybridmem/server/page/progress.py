@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncIterator, Callable
-from copy import copy
 from dataclasses import asdict
 from typing import Any
 
@@ -12,26 +11,21 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 
-from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.errors import HybridmemError
 from hybridmem.server import guards, jobs
 from hybridmem.server.memories import Memories
 
 
-async def stream(memories: Memories, name: str, request: Request, work: Callable[[Runtime], Any]) -> Response:
+async def stream(memories: Memories, name: str, request: Request, work: Callable[[HostedAgent], Any]) -> Response:
     loop, queue = asyncio.get_running_loop(), asyncio.Queue[dict[str, Any] | None]()
 
-    def watched(runtime: Runtime) -> Any:
+    def watched(agent: HostedAgent) -> Any:
         def progress(stage: str, done: int, total: int) -> None:
             loop.call_soon_threadsafe(queue.put_nowait, {"stage": stage, "done": done, "total": total})
-            runtime.progress(stage, done, total)
+            agent.progress(stage, done, total)
 
-        # Made before the copy, which would otherwise load its own each time.
-        _ = runtime.note_models, runtime.index
-        # Other requests use this runtime meanwhile, and their progress is not ours.
-        own = copy(runtime)
-        own.progress = progress
-        return work(own)
+        return work(agent.reporting_to(progress))
 
     future = jobs.start(memories, name, request, watched)
     future.add_done_callback(lambda _: queue.put_nowait(None))

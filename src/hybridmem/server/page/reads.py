@@ -19,37 +19,37 @@ def routes(memories: Memories) -> APIRouter:
     @router.get("/names")
     def names(name: Name, request: Request) -> dict[str, Any]:
         """Empty where a key is used, which must not learn of memories that it does not open."""
-        folder = memories.runtime(name).memory.folder.parent
+        folder = memories.agent(name).memory.folder.parent
         return {"names": [] if "authorization" in request.headers else [path.name for path in stored(folder)]}
 
     @router.get("/overview")
     def overview(name: Name) -> dict[str, Any]:
         # Read first, so that the counts are those of after a sleep that is said to be over.
         sleep = {"sleeping": memories.sleeping.get(name), "sleep_failure": memories.failures.get(name)}
-        return browsing.counts(memories.runtime(name).memory) | sleep
+        return browsing.counts(memories.agent(name).memory) | sleep
 
     @router.get("/browse")
     def browse(name: Name, text: Text = "", all: bool = False, offset: Offset = 0, limit: Limit = 25) -> dict[str, Any]:
-        return browsing.notes(memories.runtime(name).memory, text, all, offset, limit)
+        return browsing.notes(memories.agent(name).memory, text, all, offset, limit)
 
     @router.get("/describe")
     def describe(name: Name, id: Annotated[list[str], Query(max_length=200)]) -> dict[str, Any]:
-        return {"notes": browsing.described(memories.runtime(name).memory, id)}
+        return {"notes": browsing.described(memories.agent(name).memory, id)}
 
     @router.get("/episodes")
     def episodes(name: Name, offset: Offset = 0, limit: Limit = 25) -> dict[str, Any]:
-        return browsing.episodes(memories.runtime(name).memory, offset, limit)
+        return browsing.episodes(memories.agent(name).memory, offset, limit)
 
     @router.get("/versions")
     def versions(name: Name, offset: Offset = 0, limit: Limit = 25) -> dict[str, Any]:
-        return browsing.versions(memories.runtime(name).memory, offset, limit)
+        return browsing.versions(memories.agent(name).memory, offset, limit)
 
     @router.get("/changes")
     def changes(name: Name, old: str, new: str) -> dict[str, Any]:
-        return browsing.changes(memories.runtime(name).memory, old, new)
+        return browsing.changes(memories.agent(name).memory, old, new)
 
     @router.get("/snapshot/{version}")
     def snapshot(name: Name, version: int) -> dict[str, Any]:
-        return browsing.snapshot(memories.runtime(name).memory, version)
+        return browsing.snapshot(memories.agent(name).memory, version)
 
     return router

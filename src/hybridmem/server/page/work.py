@@ -1,6 +1,5 @@
 """The page's routes that use a model, or change the memory."""
 
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,9 +8,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Request, Response
 
-from hybridmem.agent import changes, consent, inspection, noting, surprises
-from hybridmem.agent.runtime import Runtime
-from hybridmem.errors import InputError
+from hybridmem.agent.hosted import HostedAgent
+from hybridmem.errors import InputError, StaleError
 from hybridmem.readers import entries, files, folders
 from hybridmem.readers.reading import Unusable
 from hybridmem.records import LearnReport, clean_text
@@ -22,6 +20,7 @@ from hybridmem.server.page import progress
 from hybridmem.server.page.reads import Offset, Text
 from hybridmem.server.scheduler import LONG_CHARACTERS
 from hybridmem.store import browsing, search
+from hybridmem.store.database import now
 
 _NEAREST, _RELATED = 40, 8
 # Some note is always the nearest. Under this cosine, it is seldom on the same subject.
@@ -48,15 +47,15 @@ def routes(memories: Memories) -> APIRouter:
 
     @router.post("/write-notes")
     async def write_notes(name: Name, request: Request) -> Response:
-        return await progress.stream(memories, name, request, lambda own: noting.catch_up(own, own.progress))
+        return await progress.stream(memories, name, request, lambda own: own.write_notes(own.progress))
 
     @router.get("/surprise/{episode}")
     async def surprise(name: Name, request: Request, episode: str, part: Offset = 0) -> Response:
-        return await progress.stream(memories, name, request, partial(surprises.of_episode, name=episode, part=part))
+        return await progress.stream(memories, name, request, lambda own: own.surprise_of_episode(episode, part))
 
     @router.post("/surprise")
     async def surprise_of_text(name: Name, request: Request, text: Field) -> Response:
-        return await progress.stream(memories, name, request, partial(surprises.of_text, text=text))
+        return await progress.stream(memories, name, request, lambda own: own.surprise_of_text(text))
 
     @router.post("/inspect/{version}")
     async def inspect(name: Name, request: Request, version: int) -> Response:
@@ -64,35 +63,39 @@ def routes(memories: Memories) -> APIRouter:
 
     @router.post("/erase/preview")
     def preview(name: Name, ids: Ids) -> dict[str, Any]:
-        return consent.preview(memories.runtime(name), ids)
+        return memories.agent(name).preview_forget(ids)
 
     @router.post("/erase")
     def erase(name: Name, ids: Ids, token: Field) -> dict[str, Any]:
-        """It answers once the words are gone. A head that went with them is made again in the background."""
-        with memories.using(name) as runtime:
-            record = consent.erase(runtime, ids, token)
-            memories.exchanges.drop(name)
-        if record["head"] != record["head_before"]:
-            rebuilding = memories.nights.submit(memories.sleep, name, redo=False)
-            rebuilding.add_done_callback(partial(_keep_failure, memories, name))
-        return {"memory": name} | record
+        """Gives the record of what went, of which the memory keeps no copy."""
+        if (shown := memories.agent(name).preview_forget(ids))["token"] != token:
+            raise StaleError("The memory has changed since you were shown what would go. Nothing was erased.")
+        report = memories.forget_now(name, ids)
+        return {
+            "memory": name,
+            "erased_at": now(),
+            "forgotten": report.forgotten,
+            "losses": shown["losses"],
+            "erased_versions": report.erased_versions,
+            "head_before": shown["head"],
+            "head": report.version,
+        }
 
     return router
 
 
-def _related(runtime: Runtime, text: str, everything: bool) -> list[dict[str, Any]]:
+def _related(agent: HostedAgent, text: str, everything: bool) -> list[dict[str, Any]]:
     """By embeddings alone. The reranker would cost more than a search as one types can wait."""
-    memory = runtime.memory
-    nearest = runtime.index.nearest(runtime.note_models.embed([clean_text(text)])[0], _NEAREST)
+    memory, nearest = agent.memory, agent.nearest(text, _NEAREST)
     close = search.entries(memory.database, [entry for entry, cosine in nearest if cosine >= _LEAST_CLOSENESS])
     notes = browsing.described(memory, [entry.note for entry in close if entry.note])
     return [note for note in notes if everything or note["current"]][:_RELATED]
 
 
-def _learn(memories: Memories, content: bytes, source: str, runtime: Runtime) -> LearnReport:
+def _learn(memories: Memories, content: bytes, source: str, agent: HostedAgent) -> LearnReport:
     memories.scheduler.expect(len(content))
     try:
-        found = folders.read_entry(entries.in_memory(content), source, runtime.progress, files.Context())
+        found = folders.read_entry(entries.in_memory(content), source, agent.progress, files.Context())
     except Unusable as error:
         # Its remedy may be a flag of the command.
         raise InputError(f"{source} cannot be learned: {error.reason}.") from error
@@ -101,18 +104,13 @@ def _learn(memories: Memories, content: bytes, source: str, runtime: Runtime) ->
         raise InputError(f"{source} holds nothing to learn.{why}")
     # A small zip may hold a long read.
     memories.scheduler.expect(sum(len(turn.content) for episode in found.episodes for turn in episode.turns))
-    report = changes.learn(runtime, found.episodes, "file")
+    report = agent.learn_episodes(found.episodes)
     return replace(report, skipped=found.skipped + report.skipped, warnings=found.warnings)
 
 
-def _inspect(memories: Memories, version: int, runtime: Runtime) -> dict[str, str]:
+def _inspect(memories: Memories, version: int, agent: HostedAgent) -> dict[str, str]:
     # It trains a merged adapter, so it gives way as a long read does.
     memories.scheduler.expect(LONG_CHARACTERS + 1)
     with TemporaryDirectory() as folder:
-        found = inspection.inspect(runtime, Path(folder), version, (), None, None)
+        found = agent.inspect(folder, version)
         return {"html": Path(found["path"]).read_text("utf-8")}
-
-
-def _keep_failure(memories: Memories, name: str, sleep: Future[Any]) -> None:
-    if not sleep.cancelled() and (error := sleep.exception()):
-        memories.failures[name] = str(error)

@@ -1,4 +1,4 @@
-"""What changes a memory without sleeping: learning, rolling back and erasing."""
+"""Stores episodes, reads each as a session, and has its notes written."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,8 +7,7 @@ from pathlib import Path
 
 from hybridmem.agent import noting
 from hybridmem.agent.runtime import Runtime
-from hybridmem.records import Episode, ForgetReport, Head, LearnReport, Skipped, clean_text
-from hybridmem.store import erasure, views
+from hybridmem.records import Episode, LearnReport, Skipped, clean_text
 from hybridmem.store.novelty import Origin
 
 
@@ -58,18 +57,3 @@ def _places(episodes: Sequence[Episode], paths: Sequence[Path]) -> dict[str, str
         elif "." in roots and source != "stdin":
             found[source] = str(roots["."] / source)
     return found
-
-
-def rollback(runtime: Runtime, version: int | str) -> Head:
-    memory = runtime.memory
-    if (number := views.version_number(memory, version)) is not None:
-        runtime.adapter(memory.versions.night(number).digest)
-    return memory.versions.rollback(number) if memory.identity() else Head(None, None)
-
-
-def erase(runtime: Runtime, ids: Sequence[str], source: str | None, matching: str | None) -> ForgetReport:
-    memory = runtime.memory
-    erasure.sweep(memory)
-    names = erasure.select(memory, ids, source, matching)
-    versions = erasure.erase(memory, names) if names else []
-    return ForgetReport(*memory.moment()[:2], names, versions)

@@ -12,9 +12,8 @@ from hybridmem.chat.conversation import Conversation, Usage
 from hybridmem.errors import InputError
 from hybridmem.model.sampling import Sampling
 from hybridmem.recall import context, phrasing
-from hybridmem.recall.answering import Finding, Recall
+from hybridmem.recall.answering import Answerer, Finding
 from hybridmem.recall.candidates import ArchiveSource, Source
-from hybridmem.recall.lookup import Lookup
 from hybridmem.recall.recital import Format1Source, WeightsSource
 from hybridmem.records import Answer, Context, Turn, clean_text
 from hybridmem.store.database import Moment
@@ -23,19 +22,19 @@ _FORMAT_1_TOKENS = 96
 _PROFILE_TOKENS = 96
 
 
-def ask(runtime: Runtime, questions: Sequence[str], mode: str, max_tokens: int, base_tokens: int = 0) -> list[Answer]:
+def ask(runtime: Runtime, questions: Sequence[str], recall: str, max_tokens: int, base_tokens: int = 0) -> list[Answer]:
     """Each in an empty context, greedily. What the memory has nothing to say on, the base answers as without it.
 
     `base_tokens` is another limit for those replies of the base.
     """
     sampling, questions = Sampling(max_tokens=base_tokens or max_tokens), list(map(clean_text, questions))
     answers: list[Answer | None] = [None] * len(questions)
-    if mode != "none" and runtime.has_memory:
-        recall, found = recall_from(runtime, runtime.head()[0], mode), list[tuple[str, Finding]]()
-        recall.source.prepare(questions)
+    if recall != "none" and runtime.has_memory:
+        answerer, found = answerer_for(runtime, runtime.head()[0], recall), list[tuple[str, Finding]]()
+        answerer.source.prepare(questions)
         for question in questions:
             runtime.progress("Recalling", len(found), len(questions))
-            found.append((question, recall.find(question, runtime.note_models.judge.intent(question))))
+            found.append((question, answerer.find(question, runtime.note_models.judge.intent(question))))
         answers = phrasing.answers(found, runtime.note_models, partial(_clip, runtime, max_tokens))
     rest = [question for question, answer in zip(questions, answers, strict=True) if answer is None]
     template, stops = runtime.template, runtime.base.stops
@@ -51,18 +50,19 @@ def context_for(runtime: Runtime, text: str, max_tokens: int | None) -> Context:
     return context.build(memory, found, budget, partial(_count, runtime))
 
 
-def quick_context(runtime: Runtime, lookup: Lookup, text: str, shown: Sequence[str], budget: int) -> Context:
+def quick_context(runtime: Runtime, text: str, shown: Sequence[str], budget: int) -> Context:
     """As a marked block of at most `budget` tokens, less the passages of the messages that are `shown` already."""
-    found = [one for one in (lookup.search(text) if text else []) if one.note or not any(one.text in t for t in shown)]
+    found = runtime.index.quick_search(text) if text else []
+    found = [one for one in found if one.note or not any(one.text in message for message in shown)]
     built = context.build(runtime.memory, found, budget, lambda lines: _count(runtime, context.marked(lines)))
     return replace(built, text=built.text and context.marked(built.text))
 
 
-def open_conversation(runtime: Runtime, moment: Moment, mode: str) -> Conversation:
+def open_conversation(runtime: Runtime, moment: Moment, recall: str) -> Conversation:
     """With the head's familiarity, and the user's profile where stored text may be used."""
-    model = runtime.learner.with_lora(runtime.familiarity(moment.digest if mode in ("both", "weights") else None))
+    model = runtime.learner.with_lora(runtime.familiarity(moment.digest if recall in ("both", "weights") else None))
     preface = ""
-    if mode in ("both", "archive") and runtime.has_memory:
+    if recall in ("both", "archive") and runtime.has_memory:
         preface = context.profile_text(runtime.memory, _PROFILE_TOKENS, partial(_count, runtime))
     return Conversation.open(model, runtime.template, runtime.base.stops, preface=preface)
 
@@ -70,7 +70,7 @@ def open_conversation(runtime: Runtime, moment: Moment, mode: str) -> Conversati
 def reply(
     runtime: Runtime,
     moment: Moment,
-    mode: str,
+    recall: str,
     conversation: Conversation,
     turns: Sequence[Turn],
     sampling: Sampling,
@@ -80,8 +80,8 @@ def reply(
 ) -> Iterator[str]:
     """`conversation` has read `turns`, and began at `moment`."""
     message, answer, text = turns[-1].content, None, ""
-    if mode != "none" and runtime.has_memory and (intent := runtime.note_models.judge.intent(message)) != "chat":
-        finding = recall_from(runtime, moment, mode, turns[:-1]).find(message, intent)
+    if recall != "none" and runtime.has_memory and (intent := runtime.note_models.judge.intent(message)) != "chat":
+        finding = answerer_for(runtime, moment, recall, turns[:-1]).find(message, intent)
         clip = partial(_clip, runtime, sampling.max_tokens)
         # What the memory does not know, a tool may.
         if finding.sure or not conversation.has_tools:
@@ -98,17 +98,17 @@ def reply(
     done(Answer(message, text, False, []))
 
 
-def recall_from(runtime: Runtime, moment: Moment, mode: str, earlier: Sequence[Turn] = ()) -> Recall:
+def answerer_for(runtime: Runtime, moment: Moment, recall: str, earlier: Sequence[Turn] = ()) -> Answerer:
     memory, models = runtime.memory, runtime.note_models
     source: Source
-    if mode != "weights":
+    if recall != "weights":
         # The archive has every note that the weights recite, so with both there is no need to recite any.
         source = ArchiveSource(memory, runtime.index, models, earlier)
     elif memory.versions.is_format_1(moment.version):
         source = Format1Source(memory.versions.facts(moment.version), models, partial(_ask_directly, runtime, moment))
     else:
         source = WeightsSource(memory, moment.version, runtime.index, models, partial(runtime.recite, moment))
-    return Recall(source, models, memory.notebook.corrections(), [note.id for note in context.profile(memory)])
+    return Answerer(source, models, memory.notebook.corrections(), [note.id for note in context.profile(memory)])
 
 
 def _ask_directly(runtime: Runtime, moment: Moment, question: str) -> str:

@@ -1,0 +1,117 @@
+"""An agent among many on one copy of the base: the way in for the server and the evaluations. It is not public."""
+
+from collections.abc import Generator, Sequence
+from copy import copy
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from hybridmem.agent import Agent, asking, exchanges, forgetting, learning, merging, noting, sleeping, surprises
+from hybridmem.agent.exchanges import Exchange, Line
+from hybridmem.agent.live import Live
+from hybridmem.agent.runtime import Runtime
+from hybridmem.config import Config
+from hybridmem.host.progress import Progress
+from hybridmem.recall import context
+from hybridmem.records import Context, Episode, ForgetReport, LearnReport, Note, SleepReport, Turn, clean_text
+from hybridmem.store.memory import Memory
+from hybridmem.store.search import Entry
+
+
+class HostedAgent(Agent):
+    """It adds what a host needs: input that is in no file, and each step of long work by itself."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    @classmethod
+    def without_memory(cls, config: Config, device: str, backend: str, progress: Progress) -> Self:
+        return cls(Runtime(None, config, device, backend, progress))
+
+    def beside(self, folder: Path, config: Config) -> Self:
+        """The agent of the memory in `folder`, on this one's models."""
+        return type(self)(self._runtime.beside(Memory(folder), config))
+
+    def reporting_to(self, progress: Progress) -> Self:
+        """For one request, since others use this agent meanwhile."""
+        # Made before the copy, which would otherwise load its own each time.
+        _ = self._runtime.note_models, self._runtime.index
+        own = type(self)(copy(self._runtime))
+        own.progress = progress
+        return own
+
+    @property
+    def progress(self) -> Progress:
+        return self._runtime.progress
+
+    @progress.setter
+    def progress(self, progress: Progress) -> None:
+        self._runtime.progress = progress
+
+    @property
+    def config(self) -> Config:
+        return self._runtime.config
+
+    @property
+    def memory(self) -> Memory:
+        return self._runtime.memory
+
+    @property
+    def device(self) -> torch.device:
+        return self._runtime.base.model.device
+
+    def load_for_replies(self) -> None:
+        _ = self._runtime.learner
+
+    def load_for_context(self) -> None:
+        _ = self._runtime.template, self._runtime.note_models.embed(["-"])
+
+    def check_base(self) -> None:
+        self._runtime.check_base()
+
+    def learn_episodes(self, episodes: Sequence[Episode], relearn: bool = False) -> LearnReport:
+        return learning.learn(self._runtime, episodes, "again" if relearn else "file")
+
+    def reply(self, live: Live, owner: str, exchange: Exchange, line: Line) -> Generator[str, None, None]:
+        return exchanges.reply(live, owner, self._runtime, exchange, line)
+
+    def store_exchange(self, turns: Sequence[Turn], said: datetime, reply: str) -> None:
+        exchanges.store(self._runtime, turns, said, reply)
+
+    def write_notes(self, progress: Progress) -> None:
+        # The vectors come first, since they take a moment and the scribe may take long.
+        self._runtime.index.complete(progress)
+        noting.catch_up(self._runtime, progress)
+
+    def quick_context(self, text: str, shown: Sequence[str], max_tokens: int) -> Context:
+        return asking.quick_context(self._runtime, text, shown, max_tokens)
+
+    def relevant(self, query: str) -> tuple[list[Note], list[Entry]]:
+        """The notes and passages that `context` would give."""
+        return context.relevant(self.memory, self._runtime.index.search(clean_text(query), context.SEARCHED))
+
+    def nearest(self, text: str, limit: int) -> list[tuple[int, float]]:
+        """The entries whose keys are closest, and the cosine of each."""
+        return self._runtime.index.nearest(self._runtime.note_models.embed([clean_text(text)])[0], limit)
+
+    def sleep_watched(self, progress: Progress, rehearse: bool = True, redo: bool = True) -> SleepReport:
+        """Without `redo`, episodes that were rolled back stay out."""
+        return sleeping.sleep(self._runtime, self.config, progress, rehearse, redo=redo)
+
+    def merge(self, version: int | None) -> None:
+        merging.merged(self._runtime, version)
+
+    def preview_forget(self, ids: Sequence[str]) -> dict[str, Any]:
+        return forgetting.preview(self.memory, ids)
+
+    def rebuild(self, erased: ForgetReport, progress: Progress) -> ForgetReport:
+        """The rest of a `forget` that was called with `rebuild=False`."""
+        return forgetting.rebuild(self._runtime, erased, progress)
+
+    def surprise_of_episode(self, name: str, part: int) -> dict[str, Any]:
+        return surprises.of_episode(self._runtime, name, part)
+
+    def surprise_of_text(self, text: str) -> dict[str, Any]:
+        return surprises.of_text(self._runtime, text)
