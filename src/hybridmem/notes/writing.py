@@ -52,17 +52,17 @@ def is_copied(note: str, source: Excerpt) -> bool:
     _, *rest = dates.without_times(note).split() or [""]
     values = [word.partition("'")[0] for word in rest if word[0].isupper() or any(map(str.isdigit, word))]
     numbers = set(terms.numbers(said))
-    # A name may stand for its abbreviation, as Tuesday does for "tues".
     return all(
-        set(terms.numbers(word)) <= numbers if terms.numbers(word) else word in said or _abbreviated(word, said)
+        set(terms.numbers(word)) <= numbers if terms.numbers(word) else _is_spelled(word, said)
         for value in values
         for word in terms.words(value)
-        if len(word) > 1 or word.isdigit()
+        if word != "i"
     )
 
 
-def _abbreviated(word: str, said: str) -> bool:
-    return any(f" {word[:size]} " in f" {said} " for size in (3, 4, 5))
+def _is_spelled(word: str, said: str) -> bool:
+    """A name may stand for its abbreviation, as Tuesday does for "tues". Any text has any one letter in some word."""
+    return (len(word) > 1 and word in said) or any(f" {word[:size]} " in f" {said} " for size in (3, 4, 5))
 
 
 def _note(episode: Episode, number: int, draft: Draft, passage: Passage, support: float) -> Note:
