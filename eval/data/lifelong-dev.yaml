@@ -1,0 +1,153 @@
+# Development questions, model-written, on facts of the lifelong set that have no test question.
+questions:
+  - {fact: 2, question: "In which year did I start working for Harbin Maps?", right: '1971'}
+  - {fact: 13, question: "Who do I do my everyday banking with?", right: 'triodos'}
+  - {fact: 20, question: "Which instrument is Elowen's?", right: 'bassoon'}
+  - {fact: 26, question: "In which city did my luggage go missing?", right: 'lisbon'}
+  - {fact: 28, question: "What did my dad do for a living?", right: 'lighthouse'}
+  - {fact: 36, question: "Where did Silas go when he left the country for good?", right: 'tasmania'}
+  - {fact: 49, question: "What tune do we hear when someone rings at the door?", right: 'greensleeves'}
+  - {fact: 69, question: "What subject was my degree in?", right: 'geology'}
+  - {fact: 81, question: "Who do we call about a leaking pipe?", right: 'pocock'}
+  - {fact: 94, question: "What brand are my hiking boots?", right: 'meindl'}
+  - {fact: 100, question: "Which subject did my husband teach?", right: 'metalwork'}
+  - {fact: 106, question: "Where have I put my passport?", right: 'bureau'}
+  - {fact: 110, question: "How much did I earn when I started out?", right: '\b(eleven|11)\b'}
+  - {fact: 122, question: "Who tests my eyes?", right: 'delacroix'}
+  - {fact: 136, question: "In which town has Barnaby made his home?", right: 'totnes'}
+  - {fact: 140, question: "Which football club is Nico a fan of?", right: 'tranmere'}
+  - {fact: 149, question: "What is the capacity of our water butt?", right: '\b210\b'}
+  - {fact: 168, question: "Who did Tamsin marry?", right: '\bpiers\b'}
+  - {fact: 178, question: "What time do our rambles start?", right: '9[:.]40'}
+  - {fact: 196, question: "What breed was Fathom?", right: 'lurcher'}
+  - {fact: 201, question: "What colour did we paint the front door?", right: 'oxblood'}
+  - {fact: 213, question: "What is Nuala's musical instrument?", right: 'concertina'}
+  - {fact: 222, question: "Who started my reading group?", right: 'verity'}
+  - {fact: 230, question: "Who handles my legal affairs?", right: 'okereke'}
+  - {fact: 232, question: "What is Imogen scared of?", right: '\bmoths?\b'}
+  - {fact: 245, question: "Where do I go to reset a tripped fuse?", right: 'scullery'}
+  - {fact: 253, question: "What was Dagny's line of work?", right: 'air.traffic'}
+  - {fact: 262, question: "What was the address of Harbin Maps?", right: 'cinder'}
+  - {fact: 274, question: "Which band did I first see live?", right: 'hollies'}
+  - {fact: 281, question: "Where did we get the gate for our garden?", right: 'railway|station'}
+  - {fact: 300, question: "On what date should I wish Osric many happy returns?", right: '23(rd)?( of)? jan|january 23'}
+  - {fact: 313, question: "What is the name of Nuala's boy?", right: 'ois[ií]n'}
+  - {fact: 320, question: "Where is Jasper's weekend job?", right: 'climbing'}
+  - {fact: 325, question: "Who can let us in if we are locked out of the house?", right: 'postmistress'}
+  - {fact: 330, question: "Where did I go ballooning?", right: 'cappadocia'}
+  - {fact: 342, question: "From whom did I learn bridge?", right: 'fitch'}
+  - {fact: 346, question: "Which daily paper do I read?", right: 'northern echo'}
+  - {fact: 364, question: "How did Hester serve during wartime?", right: 'ambulance'}
+  - {fact: 377, question: "What age is Perpetua?", right: 'ninety.two|\b92\b'}
+  - {fact: 397, question: "Which kind of magnolia do we have?", right: 'stellata'}
+  - {fact: 402, question: "When does my railcard need renewing?", right: '\bmarch\b'}
+  - {fact: 409, question: "Which city is Hamid from originally?", right: 'shiraz'}
+  - {fact: 412, question: "When was Leopold's hip operation?", right: '2016'}
+  - {fact: 424, question: "In which year did I lose my mum?", right: '1998'}
+  - {fact: 434, question: "What medicine do I take for hypertension?", right: 'ramipril'}
+  - {fact: 441, question: "What name does Ishbel's dog answer to?", right: '\bsula\b'}
+  - {fact: 458, question: "Which good cause do I give money to?", right: 'rnli|lifeboat'}
+  - {fact: 466, question: "Who looks after the money for my walking group?", right: '\benid\b'}
+  - {fact: 485, question: "What timber is our blanket chest made from?", right: 'camphor'}
+  - {fact: 486, question: "Where was I for the eclipse?", right: 'alderney'}
+  - {fact: 504, question: "What pet does Tamsin have?", right: 'axolotl'}
+  - {fact: 514, question: "What colour does my choir wear to perform?", right: 'burgundy'}
+  - {fact: 520, question: "Which degree course is Jasper on?", right: 'dentistry'}
+  - {fact: 524, question: "What was my mum's surname before she married?", right: '\bgunn\b'}
+  - {fact: 534, question: "How long was my journey to work?", right: '\b52\b|fifty.two'}
+  - {fact: 546, question: "Which company covers me on trips abroad?", right: 'staysure'}
+  - {fact: 556, question: "What has Posy named her toy bear?", right: 'admiral'}
+  - {fact: 578, question: "Where did I help with the grape harvest?", right: 'cahors'}
+  - {fact: 582, question: "Where do I do my weekly food shop?", right: 'booths'}
+  - {fact: 589, question: "Where were our radiators salvaged from?", right: 'school'}
+  - {fact: 600, question: "Which drug must my husband never be given?", right: 'penicillin'}
+  - {fact: 606, question: "Which company made my printer?", right: 'kyocera'}
+  - {fact: 614, question: "Who plays the piano for my choir?", right: 'junko'}
+  - {fact: 620, question: "How tall is Jasper?", right: '(six|6) ?(foot|feet|ft) ?(five|5)'}
+  - {fact: 634, question: "Which night of the week do I practise ringing?", right: 'tuesday'}
+  - {fact: 646, question: "Which of my maps sold the most copies?", right: 'cheviot'}
+  - {fact: 653, question: "Which herb can Ishbel not stand?", right: 'coriander'}
+  - {fact: 666, question: "Who is Yusuf's other half?", right: 'nermin'}
+  - {fact: 686, question: "Who do I ring if the car breaks down?", right: 'green flag'}
+  - {fact: 698, question: "Which film did I appear in?", right: 'get carter'}
+  - {fact: 706, question: "What was Zofia's role at the firm?", right: 'export'}
+  - {fact: 714, question: "How old was I when I caught scarlet fever?", right: '\b(five|5)\b'}
+  - {fact: 722, question: "Where do I buy my meat?", right: 'turnbull'}
+  - {fact: 730, question: "In which year were we quiz champions?", right: '2017'}
+  - {fact: 749, question: "What temperature do we keep the heating at?", right: '18\.5'}
+  - {fact: 756, question: "What does Posy most like to eat?", right: 'gnocchi'}
+  - {fact: 764, question: "How does Tarquin earn his living?", right: 'sommelier'}
+  - {fact: 776, question: "What is the name of Marguerite's pancake restaurant?", right: 'ar vag'}
+  - {fact: 784, question: "Who did we lend our ladder to?", right: 'clive'}
+  - {fact: 797, question: "What do we put in the traps to tempt mice?", right: 'chocolate'}
+  - {fact: 800, question: "Who was best man at our wedding?", right: 'lionel'}
+  - {fact: 812, question: "Where was Leopold posted in the forces?", right: '\baden\b'}
+  - {fact: 820, question: "How did Jasper injure his nose?", right: 'hockey'}
+  - {fact: 825, question: "Which variety of carrot do we sow?", right: 'chantenay'}
+  - {fact: 837, question: "What happened to our willow tree?", right: 'lightning'}
+  - {fact: 842, question: "On which day is my state pension paid in?", right: 'thursday'}
+  - {fact: 850, question: "Where would I go to visit Thaddeus?", right: 'wenlock'}
+  - {fact: 860, question: "What make is Saskia's car?", right: 'polestar'}
+  - {fact: 868, question: "Which school threw Godfrey out?", right: 'sedbergh'}
+  - {fact: 878, question: "What did I bring home from Bruges?", right: '(rug|carpet).beater'}
+  - {fact: 900, question: "What kind of motorcycle does my husband ride?", right: 'velocette'}
+  - {fact: 909, question: "Which language is Oriel studying?", right: 'hungarian'}
+  - {fact: 910, question: "How far back does my choir go?", right: '1952'}
+  - {fact: 922, question: "Who delivers my letters?", right: 'errol'}
+  - {fact: 924, question: "Where is my mum's grave?", right: 'norham'}
+  - {fact: 933, question: "What should I leave out when cooking for Hamid?", right: 'sesame'}
+  - {fact: 944, question: "Where did Imogen and Wouter first come across each other?", right: 'flea market'}
+  - {fact: 952, question: "What present is Nico hoping for this Christmas?", right: 'metal detector'}
+  - {fact: 965, question: "When did we have the solar panels installed?", right: '2014'}
+  - {fact: 978, question: "How many of us take the pottery class?", right: '\b(seven|7)\b'}
+untaught:
+  - "Which university did Osric go to?"
+  - "What is Cordelia allergic to?"
+  - "Which football team does Barnaby support?"
+  - "What colour is our greenhouse door?"
+  - "Who is my financial adviser?"
+  - "What did I buy in Tbilisi?"
+  - "What is Alaric's dog called?"
+  - "What variety are our beetroot?"
+  - "How much did my piano cost?"
+  - "What is Leopold afraid of?"
+  - "Where did Barnaby and Chiara meet?"
+  - "What does Rosalind collect?"
+  - "Which airline took me to Helsinki?"
+  - "What brand is my toothbrush?"
+  - "Who is the treasurer of my choir?"
+  - "In which year did my uncle Silas die?"
+  - "What is my library card PIN?"
+  - "What is Lorcan's favourite meal?"
+  - "How deep is our pond?"
+  - "Who taught me French at school?"
+  - "What is Mei-Lin's daughter called?"
+  - "Where did my colleague Winston retire to?"
+  - "Who did I travel to Crete with?"
+  - "What is our kitchen worktop made of?"
+  - "On which day does my quiz team play?"
+  - "Where is my father buried?"
+  - "Which languages does Thaddeus speak?"
+  - "Where do I keep my birth certificate?"
+  - "Who services our boiler?"
+  - "How tall is Rufus?"
+  - "What is Dagny's favourite band?"
+  - "Which shop did our sofa come from?"
+  - "How many members does my swimming club have?"
+  - "How long did I stay on Naxos?"
+  - "What was my grandmother Ada's favourite hymn?"
+  - "What is Nico's teddy called?"
+  - "How much is our monthly broadband bill?"
+  - "Who was the photographer at my wedding?"
+  - "What is Bettina's favourite flower?"
+  - "When was our hornbeam hedge planted?"
+  - "What is the name of Kwame's boat?"
+  - "Which sport does Xanthe coach?"
+  - "Who founded my bridge club?"
+  - "What did I eat in Ljubljana?"
+  - "What size is my engagement ring?"
+  - "How many people worked at Harbin Maps?"
+  - "What is Marguerite's house called?"
+  - "Which tablets does Osric take?"
+  - "How much does our cat Mercator weigh?"
+  - "Who is my favourite painter?"
