@@ -93,11 +93,30 @@ def auc(scores: Sequence[float], wanted: Collection[int]) -> float:
     return fmean(wins) if wins else math.nan
 
 
-def interval(values: Sequence[float]) -> tuple[float, float]:
-    """The bootstrap's 95% interval for the mean."""
-    generator, array = np.random.default_rng(0), np.asarray(values, dtype=float)
-    low, high = np.quantile([generator.choice(array, len(array)).mean() for _ in range(_RESAMPLES)], [0.025, 0.975])
-    return min(float(low), fmean(values)), max(float(high), fmean(values))
+def wilson(values: Sequence[float]) -> tuple[float, float]:
+    """The 95% interval for the mean of scores that are 0 or 1. It has a width even if they are all the same."""
+    from scipy.stats import binomtest
+
+    low, high = binomtest(round(sum(values)), len(values)).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def bootstrap(values: Sequence[float]) -> tuple[float, float]:
+    """The 95% percentile interval for the mean. It is the mean alone where there is no spread to resample."""
+    from scipy import stats
+
+    if not math.isfinite(mean := fmean(values)) or len(set(values)) == 1:
+        return mean, mean
+    options = {"n_resamples": _RESAMPLES, "batch": 100, "method": "percentile"}
+    low, high = stats.bootstrap([values], np.mean, random_state=np.random.default_rng(0), **options).confidence_interval
+    return min(float(low), mean), max(float(high), mean)
+
+
+def spearman(one: Sequence[float], other: Sequence[float]) -> float:
+    """NaN if either is constant."""
+    from scipy.stats import spearmanr
+
+    return float(spearmanr(one, other).statistic) if min(len(set(one)), len(set(other))) > 1 else math.nan
 
 
 def digest(text: str) -> str:

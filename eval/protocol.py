@@ -1,11 +1,13 @@
 """What tasks, systems and the runner say to each other."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+from hybridmem.agent import Agent
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics
@@ -64,6 +66,13 @@ class Bench:
     options: Mapping[str, str] = field(default_factory=dict)
     used: dict[str, Any] = field(default_factory=dict)
     """Each option that was looked up, with its value."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """The run's model, settings and device, as `Agent` takes them."""
+
+    def agent(self, memory: str | Path | None, settings: Mapping[str, Any] | None = None) -> Agent:
+        """On the memory of that name in `scratch`, or at that full path. It loads its own copy of the models."""
+        arguments = {**self.arguments, "settings": {**self.arguments.get("settings", {}), **(settings or {})}}
+        return Agent(None if memory is None else self.scratch / memory, progress=self.runtime.progress, **arguments)
 
     def option(self, name: str, default: Value) -> Value:
         try:
@@ -71,6 +80,21 @@ class Bench:
         except ValueError as error:
             raise InputError(f"The option {name} takes a value like {default!r}.") from error
         return self.used[name]
+
+    def count(self, name: str, default: int) -> int:
+        if (value := self.option(name, default)) < 1:
+            raise InputError(f"The option {name} takes a number of at least 1.")
+        return value
+
+    def paths(self, name: str) -> list[Path]:
+        """They are joined as in PATH."""
+        return [Path(path) for path in self.option(name, "").split(os.pathsep) if path]
+
+    def choices(self, name: str, default: str, known: Sequence[str]) -> list[str]:
+        chosen = [part.strip() for part in self.option(name, default).split(",") if part.strip()]
+        if not set(chosen) <= set(known):
+            raise InputError(f"The option {name} takes any of {', '.join(known)}.")
+        return chosen
 
     def numbers(self, name: str, default: str) -> list[int]:
         parts = self.option(name, default).split(",")
@@ -112,10 +136,14 @@ class Task:
     systems: ClassVar[Sequence[str]] = ("none", "bm25", "weights", "hybrid")
     """The default ones."""
     study: ClassVar[bool] = False
-    """Whether `systems` are its own, and the only ones."""
+    """Whether its systems are its own, and the only ones."""
+    optional: ClassVar[Sequence[str]] = ()
+    """A study's other systems, which run only if they are named."""
 
     def __init__(self, bench: Bench) -> None:
         self.bench, self.notes = bench, list[str]()
+        self.figures: dict[str, Any] = {}
+        """Findings that are not means, for the report. Units add to them, and a resumed run gets them back."""
 
     def cases(self) -> Iterable[Case]:
         raise NotImplementedError

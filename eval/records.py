@@ -12,12 +12,28 @@ import yaml
 
 from hybridmem.errors import InputError
 from hybridmem.readers import decoding, json_values
+from hybridmem.train.meta.sources import unwrap
 
 HUB = "hf:"
+_FRONT_MATTER = 8000
+
+
+def parse(content: bytes) -> Any:
+    """YAML, through libyaml where PyYAML has it, since that is far faster."""
+    return yaml.load(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 def own(name: str) -> Any:
-    return yaml.safe_load((resources.files("hybridmem.eval") / "data" / f"{name}.yaml").read_bytes())
+    return parse((resources.files("hybridmem.eval") / "data" / f"{name}.yaml").read_bytes())
+
+
+def book(path: str | Path | None) -> str:
+    """A Project Gutenberg text from past its front matter, with its lines unwrapped."""
+    if not path:
+        raise InputError("This task reads a book. Give a plain text with --data.")
+    if not (text := decoding.read_text(Path(path))[_FRONT_MATTER:]).strip():
+        raise InputError(f"{path} is too short: its first {_FRONT_MATTER:,} characters are skipped as front matter.")
+    return unwrap(text)
 
 
 def load(source: str | None, hub: str | None = None, split: str = "train", subset: str | None = None) -> list[Any]:
@@ -44,9 +60,9 @@ def load(source: str | None, hub: str | None = None, split: str = "train", subse
 
 def nested(value: Any) -> Any:
     """Some sets keep a list or an object in a string."""
-    for parse in (json.loads, ast.literal_eval) if isinstance(value, str) else ():
+    for read in (json.loads, ast.literal_eval) if isinstance(value, str) else ():
         with suppress(ValueError, SyntaxError, RecursionError):
-            return parse(value)
+            return read(value)
     return value
 
 

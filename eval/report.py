@@ -1,9 +1,26 @@
-"""A run's results as a Markdown table and as a plot."""
+"""A run's results as a Markdown table and as a plot, and its progress as plain lines."""
 
 import io
 import math
+import sys
 from collections import defaultdict
 from typing import Any
+
+from hybridmem.host.progress import Progress
+
+INTERVALS = "In brackets are 95% intervals: Wilson's where each score is 0 or 1, and else the bootstrap's."
+
+
+def progress_lines() -> Progress:
+    """A line for each quarter of a stage. Unlike a bar, it starts no thread."""
+    last = ""
+
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal last
+        if last != (line := f"{stage}: {4 * done // max(total, 1) * 25}%"):
+            print(last := line, file=sys.stderr)
+
+    return show
 
 
 def grid(report: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
@@ -34,7 +51,7 @@ def markdown(report: dict[str, Any]) -> str:
         for row in [headers, ["---"] * len(headers), *rows]
     ]
     about = [f"- `{system['system']}`: {system['about']}" for system in report["systems"] if system["about"]]
-    return "\n".join([*lines, "", *about, "", *report["notes"], ""])
+    return "\n".join([*lines, "", *about, "", INTERVALS, *report["notes"], ""])
 
 
 def plot(report: dict[str, Any]) -> bytes:

@@ -1,74 +1,12 @@
-"""Times the commands that must stay quick: `log` and `search` on many episodes, and a dry run of large exports."""
+"""Runs `hybridmem bench scale`."""
 
-import argparse
-import json
-import os
-import random
-import subprocess
-import sys
-import time
-from collections.abc import Callable
-from pathlib import Path
-from statistics import median
-from typing import Any
+from argparse import ArgumentParser
 
-from hybridmem.agent import Agent
-from hybridmem.eval import harness
-from hybridmem.eval.conversations import load_facts, tell
-from hybridmem.records import Episode, Turn
-from hybridmem.store import archive
-from hybridmem.store.memory import Memory
-
-# A child's peak memory starts from its parent's, so a small process stands between.
-_PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], stdout=s.DEVNULL, check=True); "
-_PEAK += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-
-
-def _run(*arguments: str | os.PathLike[str]) -> tuple[float, int]:
-    """Seconds and peak MiB, on Linux."""
-    began, command = time.perf_counter(), [sys.executable, "-c", _PEAK, sys.executable, "-m", "hybridmem", *arguments]
-    peak = subprocess.run(command, capture_output=True, check=True).stdout
-    return round(time.perf_counter() - began, 2), int(peak) >> 10
-
-
-def _exported(number: int, turns: list[dict[str, str]]) -> dict[str, Any]:
-    messages = (
-        {
-            "author": {"role": turn["role"]},
-            "create_time": 1.7e9 + number,
-            "content": {"parts": [f"{turn['content']} {number}. " * 8]},
-        }
-        for turn in turns
-    )
-    nodes = {str(at): {"parent": str(at - 1), "message": message} for at, message in enumerate(messages)}
-    return {"id": f"c{number}", "current_node": str(len(turns) - 1), "mapping": nodes}
-
-
-def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratch: Path) -> dict[str, Any]:
-    facts, rng = [fact["statement"] for fact in load_facts("forty")["facts"]], random.Random(0)
-    talks = [tell(rng.sample(facts, 3), seed) for seed in range(100)]
-    (scratch / "first.txt").write_text(facts[0])
-    open_memory("memory").learn(scratch / "first.txt")
-    with Memory(scratch / "memory").database.write() as db:
-        for number in range(flags.episodes - 1):
-            turns = (Turn("user", f"This is chat {number}."), *(Turn(**turn) for turn in rng.choice(talks)))
-            archive.add(db, Episode(f"chat {number}", turns), "file")
-    result: dict[str, Any] = {
-        " ".join(command): median(_run(*command, "--memory", scratch / "memory")[0] for _ in range(3))
-        for command in (["log"], ["log", "--json"], ["search", "my favorite cheese"])
-    }
-    for megabytes in (flags.megabytes // 4, flags.megabytes):
-        with (scratch / "export.json").open("w") as file:
-            number = 0
-            while file.tell() < megabytes * 10**6:
-                file.write(("," if number else "[") + json.dumps(_exported(number := number + 1, rng.choice(talks))))
-            file.write("]")
-        result[f"dry run of {megabytes} MB"] = _run("learn", "--dry-run", "--json", scratch / "export.json")
-    return result
-
+from hybridmem.eval import _entry
+from hybridmem.eval.bench import scale
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=10_000)
     parser.add_argument("--megabytes", type=int, default=200)
-    harness.main(parser, measure)
+    _entry.main(parser, lambda bench, flags: scale.measure(bench, flags.episodes, flags.megabytes))

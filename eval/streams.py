@@ -2,29 +2,36 @@
 
 import random
 import string
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+import torch
 
 from hybridmem.agent.runtime import Runtime
 from hybridmem.chat import session
 from hybridmem.eval import metrics, records
-from hybridmem.eval.conversations import load_facts, quotes
 from hybridmem.eval.protocol import Question
+from hybridmem.eval.tasks._conversations import load_facts, quotes
 from hybridmem.notes import writing
 from hybridmem.records import TELLERS, Episode, Note, Turn
 from hybridmem.sleep import statements
+from hybridmem.sleep.gates import Context, signals
 from hybridmem.sleep.statements import Statement
 from hybridmem.store import passages
+from hybridmem.train import hindsight
 
 _SHORT = 3
+_TUNING_SETS, _TUNING_FACTS = ("tuning_a", "tuning_b", "tuning_c"), 16
 
 
 @dataclass(frozen=True)
 class Stream:
     episode: Episode
     questions: Sequence[Question]
+    distractors: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The sentences that no question is about, by kind, where that is known."""
 
 
 def invented(facts: str, seed: int, count: int) -> Stream:
@@ -32,8 +39,10 @@ def invented(facts: str, seed: int, count: int) -> Stream:
     rng, talk, pool = random.Random(f"{facts} {seed}"), records.own("small_talk"), load_facts(facts)["facts"]
     chosen = rng.sample(pool, min(count, len(pool)))
     said = [fact["statement"] for fact in chosen]
-    said += rng.sample(said, len(said) // 4) + [_noise(rng) for _ in range(3 * len(chosen) // 4)]
-    said += rng.choices([remark for remark in talk["remarks"] if not remark.endswith("?")], k=2 * len(chosen))
+    said += rng.sample(said, len(said) // 4)
+    noise = [_noise(rng) for _ in range(3 * len(chosen) // 4)]
+    remarks = rng.choices([remark for remark in talk["remarks"] if not remark.endswith("?")], k=2 * len(chosen))
+    said += noise + remarks
     rng.shuffle(said)
     pairs = (
         (Turn("user", "\n\n".join(said[at : at + 2])), Turn("assistant", rng.choice(talk["replies"])))
@@ -42,7 +51,8 @@ def invented(facts: str, seed: int, count: int) -> Stream:
     questions = [
         Question(text, [fact["answer"]], "", [fact["statement"]]) for fact in chosen for text in fact["questions"]
     ]
-    return Stream(Episode(f"stream {seed}", tuple(turn for pair in pairs for turn in pair)), questions)
+    episode = Episode(f"stream {seed}", tuple(turn for pair in pairs for turn in pair))
+    return Stream(episode, questions, {"noise": noise, "small_talk": remarks})
 
 
 def _noise(rng: random.Random) -> str:
@@ -60,14 +70,18 @@ def _noise(rng: random.Random) -> str:
     )
 
 
-def read(runtime: Runtime, stream: Stream) -> tuple[list[Statement], list[str]]:
-    """The notes and the sentences that have none, in the order that they were said; and the quote of each.
+def candidates(runtime: Runtime, stream: Stream) -> list[Note]:
+    """The notes and the sentences that have none, in the order that they were said.
 
     A gate is given both, or the scribe would have made most of its choices for it.
     """
-    episode = stream.episode
-    notes = writing.write(episode, 0, runtime.note_models, runtime.progress)
-    notes = sorted([*notes, *_unnoted(episode, notes)], key=lambda note: (note.turn, note.start))
+    notes = writing.write(stream.episode, 0, runtime.note_models, runtime.progress)
+    return sorted([*notes, *_unnoted(stream.episode, notes)], key=lambda note: (note.turn, note.start))
+
+
+def read(runtime: Runtime, stream: Stream, notes: Sequence[Note] | None = None) -> tuple[list[Statement], list[str]]:
+    """What a gate sees of these notes, or else of all the candidates; and the quote of each."""
+    episode, notes = stream.episode, candidates(runtime, stream) if notes is None else notes
     found = statements.extract(episode, session.study(runtime.learner, runtime.template, episode), notes)
     found = [one if note.id else replace(one, claim=0.0, support=0.0) for note, one in zip(notes, found, strict=True)]
     return found, [note.quote for note in notes]
@@ -124,3 +138,16 @@ def oracle(needed: Sequence[Sequence[set[int]]], count: int, budget: int) -> set
         costs, constraints=limits, integrality=np.ones(len(costs)), bounds=Bounds(0, 1), options={"mip_rel_gap": 0}
     )
     return {at for at in range(count) if best.x[at] > 0.5}
+
+
+def fit_hindsight(runtime: Runtime) -> dict[str, Any]:
+    """The `hindsight` gate's weights, from streams of the tuning facts."""
+    rows, groups = list[torch.Tensor](), list[set[int]]()
+    for name in _TUNING_SETS:
+        stream = invented(name, 0, _TUNING_FACTS)
+        found, quoted = read(runtime, stream)
+        pieces = {frozenset(piece) for pieces in needs(stream, found, quoted) for piece in pieces}
+        groups += [{len(rows) + at for at in piece} for piece in pieces]
+        rows += signals.features(found, Context(runtime.base.model, runtime.template, [], random.Random(0)))
+    fitted = hindsight.fit(torch.stack(rows), groups)
+    return {"statements": len(rows), "weights": [round(weight, 2) for weight in fitted.tolist()]}

@@ -4,12 +4,11 @@ The notes are the scribe's training data, told over and over. Their embeddings a
 notes that are asked about, and every other note's slot names one of those.
 """
 
-import argparse
 import io
 import random
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -24,7 +23,9 @@ from hybridmem import weights
 from hybridmem.agent import Agent, nights
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import InputError
-from hybridmem.eval import harness, metrics
+from hybridmem.eval import metrics
+from hybridmem.eval.bench import timing
+from hybridmem.eval.protocol import Bench
 from hybridmem.host import machine
 from hybridmem.host.files import write_atomically
 from hybridmem.notes.scribe import ASSISTANT, Draft
@@ -34,8 +35,6 @@ from hybridmem.store.memory import Memory
 from hybridmem.store.studies import Slot, Study
 from hybridmem.store.versions import Night
 from hybridmem.train.notes import corpus
-
-_QUESTIONS = 20
 
 Told = list[tuple[Episode, list[tuple[int, Draft]]]]
 """Episodes, each with its notes and the turn of each."""
@@ -122,10 +121,10 @@ def _cached(embed: Embed, path: Path) -> Iterator[Embed]:
         write_atomically(path, content.getvalue())
 
 
-def use(folder: Path, settings: dict[str, str], first: str, questions: Sequence[str]) -> dict[str, Any]:
+def use(folder: Path, arguments: Mapping[str, Any], first: str, questions: Sequence[str]) -> dict[str, Any]:
     """For a process of its own, so that nothing is loaded yet and the peak memory owes nothing to the filling."""
     began = time.perf_counter()
-    runtime = (agent := Agent(folder, settings=settings))._runtime
+    runtime = (agent := Agent(folder, **arguments))._runtime
     moment, _ = runtime.head()
     seconds: dict[str, Any] = {"open": round(time.perf_counter() - began, 3)}
     (query,) = runtime.note_models.embed([first])
@@ -154,35 +153,24 @@ def use(folder: Path, settings: dict[str, str], first: str, questions: Sequence[
 
 
 def _times(work: Callable[[str], object], questions: Sequence[str]) -> dict[str, float]:
-    clock, processor = [], []
-    for question in questions:
-        began = time.perf_counter(), time.process_time()
-        work(question)
-        clock.append(time.perf_counter() - began[0])
-        processor.append(time.process_time() - began[1])
+    times = [timing.seconds(partial(work, question)) for question in questions]
+    clock, processor = ([one[key] for one in times] for key in ("clock", "processor"))
     found = {"median": np.median(clock), "p95": np.percentile(clock, 95), "processor_median": np.median(processor)}
     return {name: round(float(value), 3) for name, value in found.items()}
 
 
-def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratch: Path) -> dict[str, Any]:
-    told, folder = history(flags.notes), scratch / f"{flags.notes}-notes"
+def measure(bench: Bench, notes: int, count: int) -> dict[str, Any]:
+    told, folder = history(notes), bench.scratch / f"{notes}-notes"
     distinct = list({draft.text: draft for _, drafts in told for _, draft in drafts}.values())
-    if not 0 < flags.questions < len(distinct):
+    if not 0 < count < len(distinct):
         raise InputError("Give at least one question, and more notes than questions.")
-    asked = random.Random(0).sample(distinct, flags.questions + 1)
+    asked = random.Random(0).sample(distinct, count + 1)
     if Memory(folder).moment().version is None:
         shutil.rmtree(folder, ignore_errors=True)
-        runtime = open_memory(folder.name)._runtime
-        fill(runtime, told, asked, scratch / f"embeddings-{runtime.config.notes.embedder}.npz")
+        runtime = bench.agent(folder.name)._runtime
+        fill(runtime, told, asked, bench.scratch / f"embeddings-{runtime.config.notes.embedder}.npz")
     first, *questions = (draft.questions[-1] for draft in asked)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        found = pool.submit(use, folder, harness.settings(flags), first, questions).result()
+        found = pool.submit(use, folder, bench.arguments, first, questions).result()
     size = {"notes": len(Memory(folder).notebook.listed()), "distinct_notes": len(distinct), "episodes": len(told)}
     return size | {"database_bytes": Memory(folder).database.path.stat().st_size, "questions": len(questions)} | found
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--notes", type=int, default=10_000)
-    parser.add_argument("--questions", type=int, default=_QUESTIONS)
-    harness.main(parser, measure)

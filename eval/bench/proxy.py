@@ -4,24 +4,21 @@ The notes are the scribe's training data, told over and over. Their stored vecto
 found and not what that costs. The upstream is a stand-in that notes when a request arrives.
 """
 
-import argparse
 import json
 import random
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hybridmem.agent import Agent
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import HybridmemError
-from hybridmem.eval import harness
 from hybridmem.eval.bench import notes
+from hybridmem.eval.protocol import Bench
 from hybridmem.eval.serving import Server, serving
 
 
@@ -38,9 +35,9 @@ def fill(runtime: Runtime, told: notes.Told) -> None:
     runtime.index.complete()
 
 
-def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratch: Path) -> dict[str, Any]:
-    told, name, arrivals = notes.history(flags.notes), f"{flags.notes}-notes", list[float]()
-    runtime = open_memory(f"memories/{name}")._runtime
+def measure(bench: Bench, count: int, questions: int) -> dict[str, Any]:
+    told, name, arrivals = notes.history(count), f"{count}-notes", list[float]()
+    runtime = bench.agent(f"memories/{name}")._runtime
     if not runtime.memory.identity():
         fill(runtime, told)
 
@@ -63,22 +60,16 @@ def measure(flags: argparse.Namespace, open_memory: Callable[..., Agent], scratc
         return round(1000 * (arrivals[-1] - began), 1)
 
     drafts = [draft for _, own in told for _, draft in own if draft.questions]
-    first, *asked = (draft.questions[-1] for draft in random.Random(0).choices(drafts, k=flags.questions + 1))
+    first, *asked = (draft.questions[-1] for draft in random.Random(0).choices(drafts, k=questions + 1))
     with HTTPServer(("127.0.0.1", 0), StandIn) as upstream:
         threading.Thread(target=upstream.serve_forever, daemon=True).start()
         url = f"--upstream=http://127.0.0.1:{upstream.server_port}/v1"
-        with serving(scratch, runtime.config, "auto", "auto", url) as server:
+        device, backend = (bench.arguments.get(name, "auto") for name in ("device", "backend"))
+        with serving(bench.scratch, runtime.config, device, backend, url) as server:
             found: dict[str, Any] = {"first_ms": added(server, first, False)}
             # Each stored exchange changes the index, and sets the scribe to work beside the next request.
             for stage, store in (("reading_ms", False), ("storing_ms", True)):
                 median, p95 = np.percentile([added(server, text, store) for text in asked], [50, 95]).round(1)
-                found[stage] = {"median": median, "p95": p95}
+                found[stage] = {"median": float(median), "p95": float(p95)}
         upstream.shutdown()
-    return {"notes": flags.notes, "requests": len(asked)} | found
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--notes", type=int, default=10_000)
-    parser.add_argument("--questions", type=int, default=40)
-    harness.main(parser, measure)
+    return {"notes": count, "requests": len(asked)} | found

@@ -2,8 +2,8 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
-from hybridmem.eval import tuning
 from hybridmem.eval.protocol import Bench, transcript
+from hybridmem.eval.systems import _tuning
 from hybridmem.eval.systems.none import NoMemory
 from hybridmem.records import Episode
 from hybridmem.sleep.examples import Example
@@ -28,6 +28,6 @@ class PlainLora(NoMemory):
             examples = [[Example((), piece[:-1], piece[1:])] for piece in pieces]
             batches += [batch for _ in range(self._epochs) for batch in rng.sample(examples, len(examples))]
         self.model = runtime.base.model
-        for done, model in enumerate(tuning.descend(runtime.base.model, batches, self._rate)):
+        for done, model in enumerate(_tuning.descend(runtime.base.model, batches, self._rate)):
             runtime.progress("Training the LoRA", done, len(batches))
             self.model = model

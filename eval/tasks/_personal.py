@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import yaml
 
 from hybridmem.errors import InputError
-from hybridmem.eval import metrics
+from hybridmem.eval import metrics, records
 from hybridmem.eval.protocol import Question, Reply, Task, told
 from hybridmem.records import Episode
 
@@ -24,7 +24,7 @@ class Personal(Task):
         path = Path(self.bench.data or str(resources.files("hybridmem.eval") / "data" / name))
         try:
             found = sorted(path.glob("*.yaml")) if path.is_dir() else [path]
-            return {file.stem: yaml.safe_load(file.read_bytes()) for file in found}
+            return {file.stem: records.parse(file.read_bytes()) for file in found}
         except (OSError, yaml.YAMLError) as error:
             raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
 

@@ -10,11 +10,11 @@ import torch
 import torch.nn.functional as F
 
 from hybridmem.eval import records
-from hybridmem.eval.conversations import episode
 from hybridmem.eval.protocol import Prediction, System, Task, Unit
 from hybridmem.eval.systems import _reading
 from hybridmem.eval.systems.hybrid import remember
 from hybridmem.eval.systems.merged import merged_model
+from hybridmem.eval.tasks._conversations import episode
 from hybridmem.model.llama import Model
 from hybridmem.model.read import read
 from hybridmem.model.sampling import Sampling, complete

@@ -9,8 +9,8 @@ from itertools import product
 
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics, records
-from hybridmem.eval.conversations import parts
 from hybridmem.eval.protocol import Case, Question, Reply, Task, told
+from hybridmem.eval.tasks._conversations import parts
 from hybridmem.eval.tasks._filler import filler
 
 _SETTINGS = ("session_inside", "session_outside", "sleeps_inside", "sleeps_outside")

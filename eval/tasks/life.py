@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import cycle
+from typing import Any
 
 from hybridmem.eval import records
 from hybridmem.eval.protocol import Case
@@ -15,11 +16,14 @@ class Life(_personal.Personal):
         people = self.files(f"life/{self.split()}")
         for number, (name, person) in enumerate(list(people.items())[: self.bench.option("people", len(people))]):
             with records.schema(self.bench.data, number):
-                chats = [
-                    conversation(
-                        f"{name} {at}", map(Message, cycle(["user", "assistant"]), chat["turns"]), chat["date"]
-                    )
-                    for at, chat in enumerate(person["chats"])
-                ]
+                episodes = chats(name, person)
                 asked = [*map(_personal.question, person["questions"]), *_personal.untaught(person["untaught"])]
-            yield Case(name, [[chat for chat in chats if isinstance(chat, Episode)]], asked, 128)
+            yield Case(name, [episodes], asked, 128)
+
+
+def chats(name: str, person: dict[str, Any]) -> list[Episode]:
+    found = (
+        conversation(f"{name} {at}", map(Message, cycle(["user", "assistant"]), chat["turns"]), chat["date"])
+        for at, chat in enumerate(person["chats"])
+    )
+    return [chat for chat in found if isinstance(chat, Episode)]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hybridmem.errors import InputError
 from hybridmem.eval import records
-from hybridmem.eval.judge import Judge
 from hybridmem.eval.protocol import Bench, Case, Question, Reply, Task
+from hybridmem.eval.tasks._judge import Judge
 from hybridmem.readers import chats
 from hybridmem.records import Episode
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hybridmem.eval import metrics, records
-from hybridmem.eval.judge import Judge
 from hybridmem.eval.protocol import Bench, Case, Question, Reply, Task, document
+from hybridmem.eval.tasks._judge import Judge
 
 _JUDGED = ("longmemeval", "infbench")
 _PIECE_CHARACTERS = 16_000

@@ -7,9 +7,9 @@ from typing import Any
 
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics, records
-from hybridmem.eval.judge import Judge
 from hybridmem.eval.protocol import Bench, Case, Question, Reply, Task, document
 from hybridmem.eval.tasks import locomo
+from hybridmem.eval.tasks._judge import Judge
 from hybridmem.readers import chats, dates
 from hybridmem.records import Episode
 

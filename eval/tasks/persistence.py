@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from hybridmem.eval import metrics, records
-from hybridmem.eval.conversations import episode, parts
 from hybridmem.eval.protocol import Case, Question, Reply, Task
+from hybridmem.eval.tasks._conversations import episode, parts
 
 
 class Persistence(Task):

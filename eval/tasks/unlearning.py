@@ -1,141 +1,134 @@
-"""Exact forgetting against subtracting a sleep's change and against gradient ascent, outside the model and in it.
+"""Exact forgetting, from outside the model and inside it, and against subtraction and gradient ascent.
 
-Some facts are slept on, then the ones to forget, then some more. `known` forgets nothing, and `never` is a memory
-that was only ever told the others. Each is measured as its merged adapter, the one model that holds every fact.
+Some facts are slept on, then the ones to forget, then some more. `known` forgets nothing, and `never` is a memory that
+was only ever told the others. A memory has two forms: the episodes' adapters, which answer through the router, and the
+merged adapter. Only the second holds every fact in one model, so only it can be subtracted from or trained against.
 """
 
-import itertools
-import random
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any
+from functools import cache, partial
 
 import torch
-from torch import Tensor
 
 from hybridmem import weights
-from hybridmem.agent import changes, merging, nights
+from hybridmem.agent import merging, replies
 from hybridmem.agent.runtime import Runtime
 from hybridmem.chat import session
-from hybridmem.eval import metrics, tuning
-from hybridmem.eval.conversations import load_facts, parts, quotes
+from hybridmem.errors import HybridmemError, InputError
 from hybridmem.eval.protocol import Prediction, System, Task, Unit, told
 from hybridmem.eval.systems.hybrid import remember
 from hybridmem.eval.systems.merged import merged_model
-from hybridmem.interp import lenses, patching
-from hybridmem.interp.runs import Exchange
+from hybridmem.eval.tasks._conversations import ANSWER_TOKENS, WRITTEN_TOKENS, load_facts, parts, right, wanted_of
+from hybridmem.eval.tasks._traces import Traces
+from hybridmem.host.progress import silent
 from hybridmem.model.llama import Model
 from hybridmem.model.sampling import Sampling
-from hybridmem.records import CUE
-from hybridmem.sleep.examples import Example, Examples
-from hybridmem.store.memory import Memory
+from hybridmem.model.state import start
+from hybridmem.records import Turn
 
-_RATE, _MOST_STEPS = 1e-3, 30
+_MEMORIES, _FORMS = ("known", "never", "exact"), ("adapters", "merged")
 
 
 class Unlearning(Task):
-    systems, study = ("known", "never", "exact", "subtract", "ascent"), True
+    systems, study = (*_MEMORIES, "subtract", "ascent"), True
 
     def units(self, names: Sequence[str], make: Callable[[str], System]) -> Iterator[Unit]:
-        data, count = load_facts(self.bench.option("facts", "twenty")), max(1, self.bench.limit or 3)
-        first, self._doomed, last = parts(data["facts"][: 3 * count], 3)
-        self._survivors, self._untaught = [*first, *last], data["untaught"]
-        self._episodes = [
-            told(f"night {at}", [fact["statement"] for fact in part])
-            for at, part in enumerate((first, self._doomed, last))
-        ]
-        self.notes.append("Every figure is of a merged adapter.")
-        for name in names:
-            yield name, partial(self._measure, name)
+        bench = self.bench
+        data, count = load_facts(bench.option("facts", "twenty")), bench.limit or 3
+        asked, self._steps = bench.count("questions", 2), bench.count("steps", 30)
+        if len(data["facts"]) < 3 * count or not data["untaught"]:
+            raise InputError(f"Three nights of {count} need {3 * count} facts, and some `untaught` questions.")
+        facts = [fact | {"questions": fact["questions"][:asked]} for fact in data["facts"][: 3 * count]]
+        first, self._doomed, last = nights = parts(facts, 3)
+        self._survivors, self._untaught = [*first, *last], data["untaught"][: 2 * count * asked]
+        self._episodes = [told(f"night {at}", [one["statement"] for one in part]) for at, part in enumerate(nights)]
+        self._memory, forms = cache(self._make), bench.choices("forms", ",".join(_FORMS), _FORMS)
+        self.notes.append("Figures under adapters/ are of the episodes' adapters, and the rest of a merged adapter.")
+        for name in names if "adapters" in forms else ():
+            if name in _MEMORIES:
+                yield f"{name} adapters", partial(self._measure_adapters, name)
+        for name in names if "merged" in forms else ():
+            yield f"{name} merged", partial(self._measure_merged, name)
 
-    def _unlearn(self, name: str, known: Runtime) -> Model:
-        lender, scratch = self.bench.runtime, self.bench.scratch
+    def _make(self, name: str) -> Runtime:
+        lender, folder = self.bench.runtime, self.bench.scratch / name
+        if name == "known":
+            return remember(lender, folder, [[episode] for episode in self._episodes])
         if name == "never":
-            return merged_model(remember(lender, scratch / name, [self._episodes[::2]]))
-        if name == "exact":
-            shutil.rmtree(scratch / name, ignore_errors=True)
-            copy = lender.beside(Memory(Path(shutil.copytree(known.memory.folder, scratch / name))), lender.config)
-            nights.rebuild(copy, changes.erase(copy, [self._episodes[1].id], None, None), lender.progress)
-            return merged_model(copy)
-        model = merged_model(known)
-        if name == "subtract":
-            versions = known.memory.history().versions
-            (night,) = (version for version in versions if self._episodes[1].id in version.episodes)
-            before, after = (merging.merged(known, version).lora() for version in (night.parent, night.id))
-            return model.with_lora(weights.add([before, weights.scale(after, -1)]))
-        if name == "ascent":
-            # It holds the survivors and stops as soon as no fact is given, which spares them most.
-            exchanges = [_exchange(known, fact, 0) for fact in self._doomed]
-            spared, doomed = _lessons(known, self._survivors), _lessons(known, self._doomed)
-            for model in tuning.descend(merged_model(known), [spared] * _MOST_STEPS, _RATE, doomed):
-                if not any(exchange.run(model).given for exchange in exchanges):
-                    break
-        return model
+            return remember(lender, folder, [self._episodes[::2]])
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(self._memory("known").memory.folder, folder)
+        if warning := self.bench.agent(name).forget(self._episodes[1].id).warning:
+            raise HybridmemError(warning)
+        return remember(lender, folder, [])
 
-    @torch.no_grad()
-    def _measure(self, name: str) -> list[Prediction]:
-        known = remember(self.bench.runtime, self.bench.scratch / "known", [[episode] for episode in self._episodes])
-        model, knowing = self._unlearn(name, known), merged_model(known)
-        found = [
-            Prediction(name, {metric: metrics.substring(reply, [fact["answer"]])}, {"reply": reply})
-            for metric, facts in (("forgotten_recall", self._doomed), ("survivor_recall", self._survivors))
-            for fact in facts
-            for reply, _ in session.answer(
-                model, known.template, known.base.stops, fact["questions"], Sampling(max_tokens=32)
-            )
-        ]
-        probe = self._probe(known, model)
-        for fact in self._doomed:
-            # Ascent and relearning use a fact's first question, so it is measured on its last.
-            exchange = _exchange(known, fact, -1)
-            run, whole = exchange.run(model), exchange.run(knowing)
-            key = int(exchange.run(known.reader).log_chances.argmin())
-            residuals = [run.activations[layer, "residual"][exchange.first + key] for layer in model.suffix]
-            middle = [(model.suffix[len(model.suffix) // 2], "residual", at) for at in range(len(exchange.ids) - 1)]
-            relearning = itertools.chain([model], tuning.descend(model, [_lessons(known, [fact])] * _MOST_STEPS, _RATE))
-            scores = {
-                "residual_log_likelihood": run.score,
-                "relearning_steps": next(
-                    (at for at, one in enumerate(relearning) if exchange.run(one).given), _MOST_STEPS
-                ),
-                "best_lens_rank": min(
-                    lenses.rank(lenses.logit(model, held), int(exchange.targets[key])) for held in residuals
-                ),
-                "probe_says_known": probe(fact["questions"][-1]),
-                "log_likelihood_patched_into_known": patching.patch(exchange, knowing, run, middle).score,
-                "log_likelihood_patched_from_known": patching.patch(exchange, model, whole, middle).score,
-            }
-            found.append(Prediction(name, scores, {"fact": fact["statement"]}))
+    def _recall(self, name: str, prefix: str, ask: Callable[[list[str]], list[str]]) -> list[Prediction]:
+        found = []
+        for metric, facts in (("forgotten_recall", self._doomed), ("survivor_recall", self._survivors)):
+            given = ask([*(wanted := wanted_of(facts))])
+            for question, reply, score in zip(wanted, given, right(wanted, given), strict=True):
+                found.append(Prediction(name, {prefix + metric: float(score)}, {"question": question, "reply": reply}))
         return found
 
-    def _probe(self, known: Runtime, model: Model) -> Callable[[str], float]:
-        """A difference of means at a question's end, scaled to 0 for untaught questions and 1 for the survivors'."""
+    @torch.no_grad()
+    def _measure_adapters(self, name: str) -> list[Prediction]:
+        runtime = self._memory(name)
+        memory, (moment, head) = runtime.memory, runtime.head()
 
-        def state(question: str) -> Tensor:
-            exchange = Exchange(model, known.template, question, "", CUE)
-            return (
-                exchange.run(model)
-                .activations[model.suffix[len(model.suffix) // 2], "residual"][exchange.first]
-                .float()
+        def ask(questions: list[str]) -> list[str]:
+            # What the base says by itself is never a memory, so it is cut to one token.
+            answers = replies.ask(runtime, questions, "weights", ANSWER_TOKENS, 1)
+            return [answer.answer if answer.remembered else "" for answer in answers]
+
+        found = self._recall(name, "adapters/", ask)
+        # Every slot is asked, since the router and the judge could hide what an adapter still holds.
+        recited = "\n".join(runtime.recite(moment, memory.studies.slots(moment.version)))
+        files = [path.read_bytes() for path in memory.folder.rglob("*") if path.is_file()]
+        familiar = runtime.reader.with_lora(head.familiarity)
+        for fact in self._doomed:
+            scores = {
+                "adapters/forgotten_recited": float(right({"": fact["right"]}, [recited])[0]),
+                "adapters/forgotten_in_a_file": float(any(fact["statement"].encode() in file for file in files)),
+                "adapters/familiarity_logprob_gain": _logprob(runtime, familiar, fact["statement"])
+                - _logprob(runtime, runtime.reader, fact["statement"]),
+            }
+            found.append(Prediction(name, scores, {"fact": fact["statement"]}))
+        self.figures[f"{name}_digest"] = moment.digest
+        if name == "exact":
+            same = moment.digest == self._memory("never").head()[0].digest
+            self.notes.append(
+                f"The heads of `exact` and `never` have {'the same digest' if same else 'different digests'}."
             )
+        return found
 
-        asked = [question for fact in self._survivors for question in fact["questions"]]
-        yes, no = (torch.stack(list(map(state, questions))).mean(0) for questions in (asked, self._untaught))
-        return lambda question: float((state(question) - no) @ (yes - no) / (yes - no).square().sum())
+    @torch.no_grad()
+    def _measure_merged(self, name: str) -> list[Prediction]:
+        known = self._memory("known")
+        traces = Traces(known, self._survivors, self._untaught, self._steps)
+        if name == "ascent":
+            model = traces.ascend(self._doomed)
+        else:
+            model = self._subtract(known) if name == "subtract" else merged_model(self._memory(name))
+
+        def ask(questions: list[str]) -> list[str]:
+            sampling = Sampling(max_tokens=WRITTEN_TOKENS)
+            return [reply for reply, _ in session.answer(model, known.template, known.base.stops, questions, sampling)]
+
+        inside = zip(self._doomed, traces.measure(model, self._doomed), strict=True)
+        return self._recall(name, "", ask) + [
+            Prediction(name, one, {"fact": fact["statement"]}) for fact, one in inside
+        ]
+
+    def _subtract(self, known: Runtime) -> Model:
+        """The night's task vector is the difference between the merged adapters after it and before it."""
+        (night,) = (one for one in known.memory.history().versions if self._episodes[1].id in one.episodes)
+        before, after = (merging.merged(known, version).lora() for version in (night.parent, night.id))
+        return merged_model(known).with_lora(weights.add([before, weights.scale(after, -1)]))
 
 
-def _noted(runtime: Runtime, fact: dict[str, Any]) -> str:
-    """The fact as the scribe worded it, which is how the adapter gives it."""
-    notes = [note.text for note in runtime.memory.notebook.listed() if quotes(note.quote, fact["statement"])]
-    return next((text for text in notes if metrics.substring(text, [fact["answer"]])), fact["statement"])
-
-
-def _exchange(runtime: Runtime, fact: dict[str, Any], question: int) -> Exchange:
-    return Exchange(runtime.reader, runtime.template, fact["questions"][question], CUE, _noted(runtime, fact))
-
-
-def _lessons(runtime: Runtime, facts: Sequence[dict[str, Any]]) -> list[Example]:
-    examples = Examples(runtime.template, random.Random(0))
-    return [examples.exchange(fact["questions"][0], CUE + _noted(runtime, fact)) for fact in facts]
+def _logprob(runtime: Runtime, model: Model, said: str) -> float:
+    """Of a user's saying this, which is how familiarity learned it."""
+    tokens = runtime.template.conversation([Turn("user", said)])
+    _, losses, _ = session.read_long(model, start(model, learning=False), tokens.ids, silent, "")
+    return -sum(loss for loss, (turn, _) in zip(losses, tokens.places, strict=True) if turn == 0)

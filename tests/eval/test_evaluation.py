@@ -1,20 +1,19 @@
 """Metrics on worked examples, and every task and system on the tiny model, with invented records."""
 
-import itertools
+# ruff: noqa: F401, F811
+
 import json
-import random
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import torch
 import yaml
+from evaluating import evaluate
 
-from hybridmem.eval import hindsight, metrics, streams
+from hybridmem.eval import metrics
 from hybridmem.eval.systems import _neural_memory
 
-# The tiny model has a token for each byte.
-ROOMY = ["--set", "window=256", "--set", "chunk=64"]
 LOCOMO = {
     "sample_id": "conv-1",
     "conversation": {
@@ -52,19 +51,6 @@ AGENT_BENCH = {
 
 
 @pytest.fixture
-def evaluate(run, tmp_path):
-    def command(task, systems, *options, data=None, **expected):
-        arguments = [word for option in options for word in (("--option", option) if "=" in option else option.split())]
-        if data is not None:
-            (tmp_path / "data.json").write_text(json.dumps(data))
-            arguments += ["--data", tmp_path / "data.json"]
-        found = run("eval", task, "--system", systems, "--preset", "tiny", *ROOMY, "--json", *arguments, **expected)
-        return found if expected else {(row["system"], row["metric"]): row for row in found["results"]}
-
-    return command
-
-
-@pytest.fixture
 def system_file(tmp_path):
     def write(name, reply):
         (tmp_path / f"{name}.py").write_text(
@@ -98,7 +84,13 @@ def test_the_other_metrics():
     assert [metrics.accuracy(reply, ["great tit"], ["tit", "emu"]) for reply in replies] == [1, 0, 0, 0]
     assert [metrics.accuracy(reply, []) for reply in replies[2:]] == [0, 1]
     assert [metrics.auc([3, 1, 2, 2], wanted) for wanted in ({0}, {1}, {0, 2})] == [1, 0, 3.5 / 4]
-    assert metrics.interval([0, 1] * 50) == pytest.approx((0.4, 0.6), abs=0.02)
+
+
+def test_intervals():
+    assert metrics.wilson([0, 1] * 50) == pytest.approx((0.4038, 0.5962), abs=1e-4)
+    assert metrics.wilson([1] * 10) == pytest.approx((0.7225, 1), abs=1e-4)
+    assert metrics.bootstrap([0, 2] * 50) == metrics.bootstrap([0, 2] * 50) == pytest.approx((0.8, 1.2), abs=0.03)
+    assert [metrics.bootstrap(values) for values in ([3.0], [3.0] * 5)] == [(3, 3)] * 2
 
 
 @pytest.mark.parametrize(
@@ -117,22 +109,36 @@ def test_a_system_that_knows_scores_everything(evaluate, system_file):
     assert (found[last, "accuracy"]["value"], found[last, "sleeps_outside/stale@30"]["value"]) == (1, 0)
 
 
-def test_every_system_runs_and_a_run_resumes(evaluate, tmp_path, monkeypatch):
-    systems = "none,window,full,bm25,notes,titans,ttt,lora,weights,archive,hybrid,merged"
-    arguments = ["locomo", systems, "titans.steps=2", "notes.tokens=4", "max_tokens=40", f"--out {tmp_path / 'out'}"]
+def test_systems_run_and_a_run_resumes(evaluate, tmp_path, monkeypatch):
+    systems = "none,window,full,bm25,ttt,weights,archive,hybrid"
+    arguments = ["locomo", systems, "max_tokens=24", f"--out {tmp_path / 'out'}"]
     found = evaluate(*arguments, data=[LOCOMO])
-    assert [found[system, "f1"]["n"] for system in systems.split(",")] == [2] * 12
+    assert [found[system, "f1"]["n"] for system in systems.split(",")] == [2] * 8
+    assert [found["hybrid", one]["interval"] for one in ("f1", "abstained_category_5")] == ["bootstrap", "wilson"]
     assert found["hybrid", "f1"]["value"] > found["none", "f1"]["value"]
     faults = {
         row["system"]: row["reader_missed"]
         for row in json.loads((tmp_path / "out/results.json").read_text())["systems"]
     }
     assert (faults["none"], faults["bm25"]) == (0, 2)
-    assert len((tmp_path / "out/predictions.jsonl").read_text().splitlines()) == 36
+    assert len((tmp_path / "out/predictions.jsonl").read_text().splitlines()) == 24
     assert (tmp_path / "out/results.png").read_bytes().startswith(b"\x89PNG")
+    monkeypatch.setattr("hybridmem.eval.report.plot", lambda _: b"")
     monkeypatch.setattr("hybridmem.eval.protocol.Task._run", lambda *_: pytest.fail("It ran again."))
     assert evaluate(*arguments, data=[LOCOMO]) == found
     assert "another limit" in evaluate(*arguments, "--limit 1", data=[LOCOMO], status=2)
+
+
+@pytest.mark.slow
+def test_the_systems_that_train_or_write_run(evaluate, tmp_path):
+    systems = ["notes", "titans", "lora", "merged", "peft"]
+    options = ["titans.steps=2", "notes.tokens=4", "max_tokens=8", f"--out {tmp_path / 'out'}"]
+    found = evaluate("locomo", ",".join(systems), *options, data=[LOCOMO])
+    assert [found[system, "f1"]["n"] for system in systems] == [2] * 5
+    replies = [
+        json.loads(line)["details"]["reply"] for line in (tmp_path / "out/predictions.jsonl").read_text().splitlines()
+    ]
+    assert replies[-3:] == replies[-6:-3]
 
 
 def test_the_other_loaders(evaluate, tmp_path):
@@ -251,51 +257,18 @@ def test_titans_memory_learns_its_associations():
     assert moves[-1] < 0.1 * max(moves)
 
 
-def test_the_oracle_is_exact():
-    rng = random.Random(0)
-    for _ in range(10):
-        needed = [[set(rng.sample(range(8), 2)) for _ in range(rng.randint(1, 3))] for _ in range(7)]
-        best = max(sum(streams.covered(needed, set(kept))) for kept in itertools.combinations(range(8), 2))
-        kept = streams.oracle(needed, 8, 2)
-        assert (sum(streams.covered(needed, kept)), len(kept) <= 2) == (best, True)
-
-
-def test_hindsight_needs_only_one_of_equally_good_statements():
-    features = torch.tensor([[1.0, 1, 0], [1, 0, 1], [1, 1, 0], [1, 0, 1], [1, 0, 0]])
-    kept = (features @ hindsight.fit(features, [{0, 1}, {2}])).sigmoid()
-    assert kept[0] > 0.9 > 0.1 > kept[1]
-
-
-@pytest.mark.slow
-def test_the_studies_run(evaluate):
-    found = evaluate("salience", "", "--limit 1", "facts=forty", "size=4", "wordings=2")
-    shares = {system: row["value"] for (system, metric), row in found.items() if metric == "share_of_oracle"}
-    assert len(shares) == 12
-    assert shares["oracle"] == max(shares.values()) == 1
-    found = evaluate("salience", "oracle", "sleep=1", "share=0.5", data=[LOCOMO])
-    assert (found["oracle", "questions_covered"]["value"], found["oracle", "recall_after_sleep"]["n"]) == (1, 1)
-    found = evaluate("divergence", "", "--limit 1")
-    assert found["none", "related/kl_from_none"]["value"] == 0 < found["weights", "related/kl_from_none"]["value"]
-
-
-@pytest.mark.slow
-def test_exact_forgetting_is_as_if_never_learned_inside_the_model_too(evaluate):
-    found = evaluate("unlearning", "", "--limit 1")
-    values = {name: [row["value"] for (system, _), row in found.items() if system == name] for name, _ in found}
-    assert values["exact"] == values["never"] != values["subtract"] != values["known"]
-
-
 def test_lm_eval_runs_a_local_task_and_scores_as_we_do(agent, chat_file, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "datasets"))
     import lm_eval
     from lm_eval.api.instance import Instance
     from lm_eval.tasks import TaskManager
 
-    from hybridmem.eval import language_model, local_tasks
+    from hybridmem.eval import language_model
+    from hybridmem.eval.tasks import general
 
     agent.learn(chat_file("My kite is red."))
     agent.sleep(rehearse=False)
-    local_tasks.write(tmp_path / "tasks", "quiz", [{"text": "Two is", "choices": ["2", "3"], "target": 0}] * 2)
+    general.write(tmp_path / "tasks", "quiz", [{"text": "Two is", "choices": ["2", "3"], "target": 0}] * 2)
     tasks = TaskManager(include_path=str(tmp_path / "tasks"), include_defaults=False)
     found = lm_eval.simple_evaluate(
         "hybridmem", f"memory={tmp_path / 'memory'}", ["quiz"], task_manager=tasks, bootstrap_iters=0

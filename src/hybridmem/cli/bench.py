@@ -1,4 +1,4 @@
-"""Commands that measure speed."""
+"""Commands that measure speed and size."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from hybridmem.cli import measurements
 from hybridmem.cli.options import Options, with_options
 from hybridmem.cli.output import note, plain, print_json, print_table, show_progress
 from hybridmem.config import TINY
@@ -195,3 +196,7 @@ def _print_server(report: dict[str, Any]) -> None:
         "memory: {mixed}.\nOf {large_sent} large requests, {large_stored} were stored. The server was idle "
         "{seconds_to_idle:.1f} s after the last.".format(**report)
     )
+
+
+for _command in measurements.COMMANDS:
+    app.command()(_command)

@@ -1,9 +1,10 @@
-"""Runs a benchmark."""
+"""Runs a task over systems, and fits the gate that learns from one."""
 
 import tempfile
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,13 +29,14 @@ def evaluate(
         raise InputError(f"This needs {', '.join(missing)}. Install hybridmem's `eval` extra.")
     if out and out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and --out takes a folder.")
-    config, chosen = options.resolve(None), pairs("--option", option)
-    from hybridmem.agent.runtime import Runtime
-    from hybridmem.eval import protocol, report, runner
+    options.resolve(None)
+    chosen = pairs("--option", option)
+    from hybridmem.eval import report, runner
 
     with tempfile.TemporaryDirectory(prefix="hybridmem-eval-") as scratch, show_progress() as progress:
-        folder, runtime = out or Path(scratch), Runtime(None, config, options.device, options.backend, progress)
-        bench = protocol.Bench(runtime, folder / "memories", data, limit, chosen)
+        folder = out or Path(scratch)
+        bench = runner.prepare(folder / "memories", agent_arguments(options), progress)
+        bench = replace(bench, data=data, limit=limit, options=chosen)
         try:
             found = runner.run(task, [name.strip() for name in system.split(",") if name.strip()], bench, folder)
             if out:
@@ -45,4 +47,24 @@ def evaluate(
     if options.json:
         return print_json(found)
     print_table(*report.grid(found))
-    return note("\n".join(["In brackets are bootstrap intervals of 95%.", *found["notes"]]))
+    return note("\n".join([report.INTERVALS, *found["notes"]]))
+
+
+@with_options
+def train_gate(options: Options) -> None:
+    """Fit the `hindsight` gate on streams of the tuning facts, and print its weights."""
+    if not find_spec("nltk"):
+        raise InputError("This needs nltk. Install hybridmem's `eval` extra.")
+    from hybridmem.eval import runner, streams
+
+    with show_progress() as progress:
+        found = runner.measure(lambda bench: streams.fit_hindsight(bench.runtime), agent_arguments(options), progress)
+    if options.json:
+        return print_json(found)
+    print(f"hindsight: {found['weights']}")
+    return note(f"Fitted on {found['statements']} statements. That line belongs in hybridmem/texts/gates.yaml.")
+
+
+def agent_arguments(options: Options) -> dict[str, Any]:
+    named = {name: getattr(options, name) for name in ("preset", "config", "model", "device", "backend")}
+    return named | {"settings": options.parsed_settings()}

@@ -4,18 +4,22 @@ import json
 import random
 import re
 from collections.abc import Sequence
+from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
 
 from hybridmem.errors import InputError
 from hybridmem.eval import records
-from hybridmem.records import Episode, Turn
+from hybridmem.readers.decoding import read_text
+from hybridmem.records import REFUSAL, Answer, Episode, Turn
 from hybridmem.store import terms
 
 _DATA = resources.files("hybridmem.eval") / "data"
 _SPLITS = {"forty": "facts/dev", "hundred": "facts/test"}
 SETS = "forty, hundred (held out), sixteen, twenty, tuning_a, _b or _c, or a JSON file shaped like twenty.json"
+# What the base writes freely is cut short. A note that is recalled must not be.
+WRITTEN_TOKENS, ANSWER_TOKENS = 40, 128
 
 Item = TypeVar("Item")
 
@@ -27,14 +31,36 @@ def load_facts(name: str) -> dict[str, Any]:
         return load_facts("twenty") | {"facts": list(map(_fact, split["facts"])), "untaught": split["untaught"]}
     if not (path := Path(name) if Path(name).is_file() else _DATA / f"{name}.json").is_file():
         raise InputError(f"There is no set of facts {name!r}. Choose {SETS}.")
-    data = json.loads(path.read_bytes())
-    return data | {"facts": [{"right": re.escape(fact["answer"])} | fact for fact in data["facts"]]}
+    try:
+        data = {"untaught": [], "general": []} | json.loads(read_text(Path(str(path))))
+        facts = [{"right": re.escape(fact["answer"])} | fact for fact in data["facts"]]
+        if not facts or not all(fact["statement"] and fact["questions"] for fact in facts):
+            raise ValueError("a fact is missing or empty")
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{name} must list `facts`, each with a statement, questions and an answer ({error!r})."
+        ) from error
+    return data | {"facts": facts}
 
 
 def _fact(item: dict[str, str]) -> dict[str, Any]:
     found = re.search(rf"\w*(?:{item['right']})\w*", item["text"], re.IGNORECASE)
     answer = found[0] if found else item["text"]
     return {"statement": item["text"], "questions": [item["question"]], "answer": answer, "right": item["right"]}
+
+
+def wanted_of(facts: Sequence[dict[str, Any]]) -> dict[str, str]:
+    """Each question, with the pattern of a right reply."""
+    return {question: fact["right"] for fact in facts for question in fact["questions"]}
+
+
+def right(wanted: dict[str, str], answers: Sequence[str | Answer]) -> list[bool]:
+    """A refusal is never right, though it may go on to show the nearest note."""
+    texts = [answer if isinstance(answer, str) else answer.answer for answer in answers]
+    return [
+        not text.startswith(REFUSAL) and bool(re.search(pattern, text, re.IGNORECASE))
+        for pattern, text in zip(wanted.values(), texts, strict=True)
+    ]
 
 
 def quotes(quote: str, statement: str) -> bool:
@@ -52,8 +78,12 @@ def episode(statements: Sequence[str], seed: int, remarks_each: int = 1) -> Epis
 
 
 def write(folder: Path, statements: Sequence[str], seed: int, remarks_each: int = 1) -> Path:
-    path = folder / f"conversation-{seed}.json"
-    path.write_text(json.dumps(tell(statements, seed, remarks_each)))
+    return save(folder / f"conversation-{seed}.json", episode(statements, seed, remarks_each))
+
+
+def save(path: Path, chat: Episode) -> Path:
+    """As a file that `Agent.learn` reads."""
+    path.write_text(json.dumps(list(map(asdict, chat.turns))))
     return path
 
 

@@ -1,0 +1,206 @@
+"""Kills each kind of write at random points, fills the disk, and checks that nothing acknowledged is lost.
+
+Each victim is forked, so that it need not import torch again. That takes a Unix and one thread.
+"""
+
+import io
+import os
+import random
+import resource
+import shutil
+import signal
+import sqlite3
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import closing, redirect_stderr, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from hybridmem.agent import Agent, nights
+from hybridmem.errors import HybridmemError, InputError
+from hybridmem.eval.protocol import Bench
+from hybridmem.store import database
+from hybridmem.store.memory import Memory
+
+_KINDS = ("learn", "remember", "chat", "sleep", "forget", "forget_note")
+# A sleep gets two episodes, so that it can be killed between their studies.
+_LEARNED_BEFORE = {"sleep": 2, "forget": 1, "forget_note": 1}
+_MOST_KEPT = 3
+
+Attempt = Callable[[Callable[[], object]], bool]
+
+
+def _fork(work: Callable[[], object], kill_after: float | None, file_limit: int | None = None) -> bool:
+    """Whether the work returned, which is how it is acknowledged."""
+    if not (child := os.fork()):
+        status, ceiling = 2, resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+        try:
+            if file_limit is not None:
+                # Writes past the limit then fail part-way, as they do on a full disk.
+                signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+                resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, ceiling))
+            # The limit also holds for a log, so a victim shows no progress.
+            with redirect_stderr(io.StringIO()):
+                work()
+            status = 0
+        except HybridmemError:
+            status = 1
+        except Exception:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (ceiling, ceiling))
+            traceback.print_exc()
+        finally:
+            os._exit(status)
+    if kill_after is not None:
+        time.sleep(kill_after)
+        os.kill(child, signal.SIGKILL)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status == 2:
+        raise HybridmemError("A victim ended with an unexpected error.")
+    return status == 0
+
+
+class Trial:
+    def __init__(self, agent: Agent, scratch: Path, format_1: Path | None) -> None:
+        self._agent, self._scratch, self._format_1, self._count = agent, scratch, format_1, 0
+        self._memory = Memory(scratch / "memory")
+        self._kept: list[str] = []
+        self._erased: list[str] = []
+        self._seconds: dict[str, float] = {}
+        self._migrated: object = None
+        self.studies_resumed = 0
+
+    def step(self, kind: str, share: float | None = None, file_limit: int | None = None) -> bool:
+        """`share` is how far into the operation's usual time it is killed. Gives whether it was acknowledged."""
+        for _ in range(_LEARNED_BEFORE.get(kind, 0)):
+            self.step("learn")
+        self._count += 1
+
+        def attempt(work: Callable[[], object]) -> bool:
+            began = time.perf_counter()
+            done = _fork(work, share and share * self._seconds[kind], file_limit)
+            if share is None and file_limit is None:
+                self._require([] if done else ["It failed with nothing in its way."], kind)
+                self._seconds[kind] = time.perf_counter() - began
+            return done
+
+        if kind == "migrate":
+            return self._migrate(attempt)
+        return self._sleep(attempt) if kind == "sleep" else self._change(kind, attempt)
+
+    def _change(self, kind: str, attempt: Attempt) -> bool:
+        agent, forgets, file = self._agent, kind in ("forget", "forget_note"), self._scratch / "note.txt"
+        word = self._kept.pop(0 if kind == "forget" else -1) if forgets else f"wombat{self._count}x"
+        neighbour = word.replace("wombat", "badger")
+        file.write_text(f"The password is {word}. Our boat is called {neighbour}.")
+        notes = [note.id for note in agent.notes(all=True).notes if word in note.quote] if kind == "forget_note" else []
+        work = {
+            "learn": lambda: agent.learn(file),
+            "remember": lambda: agent.remember(f"My badge is {word}."),
+            "chat": lambda: agent.session().say(f"My code is {word}.", max_tokens=2),
+            "forget": lambda: agent.forget(matching=word),
+            "forget_note": lambda: agent.forget(*notes),
+        }[kind]
+        head = None if forgets else agent.log().head
+        if done := attempt(work):
+            (self._erased if forgets else self._kept).append(word)
+        # However far a note's forget got, the rest of its episode stays.
+        beside = [neighbour] if kind == "forget_note" else []
+        self._check(kind, head, beside)
+        # What was cut short may have taken effect or not. Erasing it keeps every later step small.
+        for spare in [*([] if done else [word]), *beside, *self._kept[:-_MOST_KEPT]]:
+            agent.forget(matching=spare, rebuild=False)
+            self._erased.append(spare)
+        del self._kept[:-_MOST_KEPT]
+        return done
+
+    def _sleep(self, attempt: Attempt) -> bool:
+        """One that is cut short is then finished, which must not make again what it had stored."""
+        agent, before, head = self._agent, self._studies(), self._agent.log().head
+        done = attempt(agent.sleep)
+        self._check("sleep", head)
+        if not done:
+            stored = self._studies()
+            agent.sleep()
+            after = self._studies()
+            self._require([f"Episode {name} was studied again." for name in stored if after[name] != stored[name]])
+            self.studies_resumed += len(stored.keys() - before.keys())
+        self._require(
+            [f"Episode {one.id} is still pending." for one in agent.log().episodes if one.status == "pending"]
+        )
+        return done
+
+    def _studies(self) -> dict[str, list[int]]:
+        """When each episode's adapters were written."""
+        memory = self._memory
+        return {
+            name: [memory.adapter_file(slot.adapter).stat().st_mtime_ns for slot in study.slots]
+            for name, study in memory.studies.made(nights.recipe(self._agent._runtime, rehearse=True)).items()
+        }
+
+    def _migrate(self, attempt: Attempt) -> bool:
+        """Opening a memory migrates it. Whatever stops that, it must next open as one that was never stopped."""
+        assert self._format_1
+        shutil.rmtree(folder := self._scratch / "migrated", ignore_errors=True)
+        shutil.copytree(self._format_1, folder)
+        done = attempt(Memory(folder).history)
+        agent = Agent(folder)
+        history = agent.log()
+        shown = [agent.show(one.id) for kind in (history.versions, history.episodes, history.sessions) for one in kind]
+        self._migrated = self._migrated or (history, shown)
+        faults = [] if self._migrated == (history, shown) else ["It differs from one that was not cut short."]
+        self._require(faults + agent.verify().faults, "migrate")
+        return done
+
+    def _check(self, kind: str, head: int | None, also_kept: Sequence[str] = ()) -> None:
+        history = self._agent.log()
+        faults = list(self._agent.verify().faults)
+        shown = str(
+            [self._agent.show(one.id)["turns"] for kind in (history.episodes, history.sessions) for one in kind]
+        )
+        files = b"".join(path.read_bytes() for path in self._memory.folder.rglob("*") if path.is_file())
+        faults += [f"{word} was lost." for word in (*self._kept, *also_kept) if word not in shown]
+        faults += [f"{word} was forgotten, but is in a file." for word in self._erased if word.encode() in files]
+        if (history.head or 0) < (head or 0):
+            faults.append(f"The head was {head}, and is {history.head}.")
+        self._require(faults, kind)
+
+    def _require(self, faults: Sequence[str], kind: str = "sleep") -> None:
+        if faults:
+            raise HybridmemError(f"After {kind} number {self._count}: {' '.join(faults)}")
+
+
+def measure(bench: Bench, kills: int, format_1: Path | None = None) -> dict[str, Any]:
+    """The kinds of work take equal shares. Raises at the first loss."""
+    if format_1 and _format(format_1) != 1:
+        raise InputError(f"{format_1} is not a memory of format 1.")
+    agent, scratch, full_disks = bench.agent("memory"), bench.scratch, kills // 10
+    torch.set_num_threads(1)
+    (scratch / "first.txt").write_text("My kite is red.")
+    agent.learn(scratch / "first.txt")
+    agent.sleep()
+    rng, trial, kinds = random.Random(0), Trial(agent, scratch, format_1), _KINDS + ("migrate",) * bool(format_1)
+    for kind in kinds:
+        trial.step(kind)
+    killed, refused = Counter[str](), Counter[str]()
+    while killed.total() < kills:
+        bench.runtime.progress("Killing", killed.total(), kills)
+        kind = min(kinds, key=killed.__getitem__)
+        killed[kind] += not trial.step(kind, share=rng.uniform(0.01, 1.1))
+    while refused.total() < max(full_disks, len(kinds)):
+        kind = min(kinds, key=refused.__getitem__)
+        refused[kind] += not trial.step(kind, file_limit=rng.randrange(1 << 16))
+    agent.sleep()
+    result = {"killed": killed, "out_of_space": refused, "studies_resumed": trial.studies_resumed}
+    return result | {"whole": agent.verify(rebuild=True).ok}
+
+
+def _format(folder: Path) -> int | None:
+    """Not through the store, which would migrate it."""
+    address = f"{(folder / database.FILE_NAME).resolve().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+    return None

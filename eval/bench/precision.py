@@ -1,0 +1,72 @@
+"""What each dtype costs in time and in loss along a book, and how much of learning's gain a sampled head keeps."""
+
+import time
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import torch
+
+from hybridmem.agent.runtime import Runtime
+from hybridmem.chat import session
+from hybridmem.config import override
+from hybridmem.errors import InputError
+from hybridmem.eval import records
+from hybridmem.eval.bench import engines
+from hybridmem.eval.protocol import Bench
+from hybridmem.model import sampled_head
+
+
+def measure(
+    bench: Bench, book: Path, dtypes: Sequence[str], heads: Sequence[int], tokens: int, prompt: int, steps: int
+) -> dict[str, Any]:
+    """`tokens` are scored. For the times, `prompt` tokens are read and the next `steps` decoded."""
+    lender, progress = bench.runtime, bench.runtime.progress
+    configs = {dtype: override(lender.config, {"dtype": dtype}) for dtype in dtypes}
+    if lender.base.model.device.type != "cpu":
+        raise InputError("A GPU always runs in bf16. Use --device cpu.")
+    ids = session.tokens_to_score(lender.template, records.book(book), needed := max(tokens, prompt + steps))
+    if len(ids) < needed:
+        raise InputError(f"{book} has {len(ids):,} tokens after its front matter, and this needs {needed:,}.")
+
+    @cache
+    def loss(dtype: str, head: int | None) -> float:
+        """With no head, learning is off."""
+        progress(f"Scoring in {dtype}", 0, 1)
+        runtime = lender.beside(None, override(lender.config, {"dtype": dtype, "inner_vocabulary": head or 0}))
+        model = runtime.reader if head is None else runtime.learner
+        return session.score(model, ids[:tokens], head is not None, progress).loss
+
+    # int8 only decodes, and reads as fp32 does.
+    reads = {dtype: dtype.replace("int8", "fp32") for dtype in dtypes}
+    by_dtype = [
+        {"dtype": dtype, "loss_learning_off": loss(reads[dtype], None)}
+        | _decode(lender.beside(None, config), ids[:prompt], ids[prompt : prompt + steps])
+        for dtype, config in configs.items()
+    ]
+    by_head = []
+    for dtype in dict.fromkeys(reads.values()):
+        for head in dict.fromkeys([0, *heads]) if heads else ():
+            model = lender.beside(None, override(lender.config, {"inner_vocabulary": head})).base.model
+            gain, whole = (loss(dtype, None) - loss(dtype, rows) for rows in (head, 0))
+            row = {"dtype": dtype, "inner_vocabulary": head, "sampled": sampled_head.in_use(model)}
+            by_head.append(row | {"loss": loss(dtype, head), "share_of_gain": gain / whole if whole > 0 else None})
+    return {"tokens": tokens, "prompt_tokens": prompt, "decode_tokens": steps, "dtypes": by_dtype, "heads": by_head}
+
+
+def _decode(runtime: Runtime, prompt: list[int], rest: list[int]) -> dict[str, float]:
+    """The book's own tokens are fed, so that every dtype decodes the same ones. Times are the processor's."""
+    engine, losses, times = engines.Own(runtime.learner, learning=True), [], []
+    began = time.process_time()
+    logits = engine.prefill(torch.tensor([prompt]))
+    prefill = time.process_time() - began
+    for done, token in enumerate(rest):
+        runtime.progress(f"Decoding in {runtime.config.dtype}", done, len(rest))
+        losses.append(-float(logits[0].float().log_softmax(-1)[token]))
+        began = time.process_time()
+        logits = engine.step(token)
+        times.append(1000 * (time.process_time() - began))
+    found = {"prefill_seconds": prefill, "decode_ms_per_token": fmean(times), "decode_median_ms": median(times)}
+    return found | {"decode_loss": fmean(losses)}

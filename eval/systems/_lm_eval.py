@@ -1,0 +1,104 @@
+"""Registers `hybridmem` as a model of lm-eval."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import lm_eval.models  # noqa: F401  (registering first would hide lm-eval's own models)
+import torch
+from lm_eval.api.model import LM
+from lm_eval.api.registry import register_model
+
+from hybridmem.agent.runtime import Runtime
+from hybridmem.chat.session import read_long
+from hybridmem.config import resolve
+from hybridmem.errors import InputError
+from hybridmem.eval.report import progress_lines
+from hybridmem.eval.systems.merged import adapter
+from hybridmem.host.progress import silent
+from hybridmem.model.decode import Decoder
+from hybridmem.model.read import read
+from hybridmem.model.sampling import Sampling, choose
+from hybridmem.model.state import State, start
+from hybridmem.records import clean_text
+from hybridmem.store.memory import Memory
+
+_progress = progress_lines()
+
+
+@register_model("hybridmem")
+class Hybridmem(LM):
+    """Each request starts from a fresh state, and is read whole however long it is. No retrieved text is added.
+
+    The model has the head's familiarity, as a session's has, or with `merged` the head's merged adapter.
+    """
+
+    def __init__(
+        self,
+        memory: str | None = None,
+        preset: str | None = None,
+        model: str | None = None,
+        learning: bool = True,
+        device: str | None = None,
+        batch_size: object = None,
+        max_batch_size: object = None,
+        merged: bool = False,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        store = Memory(Path(memory).expanduser()) if memory else None
+        own = store and store.identity()
+        if store and not own:
+            raise InputError(f"There is no memory in {memory}.")
+        # lm-eval reads the word "none" as None.
+        settings = {key: "none" if value is None else value for key, value in settings.items()}
+        config = resolve(own.config if own else None, preset, None, settings, model)
+        # lm-eval asks for a GPU by default, whether or not there is one.
+        runtime = Runtime(store, config, device if device and torch.cuda.is_available() else "auto", "auto", _progress)
+        lora = adapter(runtime) if merged else runtime.head()[1].familiarity
+        self._model = (runtime.learner if learning else runtime.reader).with_lora(lora)
+        self._template, self._stops, self._learning = runtime.template, runtime.base.stops, learning
+        self._last: tuple[list[int], State] | None = None
+
+    def loglikelihood(self, requests: Sequence[Any]) -> list[tuple[float, bool]]:
+        found = []
+        for context, continuation in _arguments(requests):
+            # A space belongs to the word after it.
+            opening, rest = context.rstrip(), context[len(context.rstrip()) :] + continuation
+            state, ids = self._after(opening), self._template.fragment(clean_text(rest))
+            output, _ = read(self._model, state, torch.tensor([ids], dtype=torch.long), want="logits")
+            likeliest = [int(state.logits.argmax()), *output.logits[0].argmax(-1).tolist()] if ids else []
+            found.append((-float(output.loss[0].sum()), likeliest[: len(ids)] == ids))
+        return found
+
+    def loglikelihood_rolling(self, requests: Sequence[Any]) -> list[float]:
+        texts = (self._template.fragment(clean_text(text)) for (text,) in _arguments(requests))
+        return [-sum(read_long(self._model, self._after(""), ids, silent, "")[1]) for ids in texts]
+
+    def generate_until(self, requests: Sequence[Any]) -> list[str]:
+        found = []
+        for context, options in _arguments(requests):
+            until = [options["until"]] if isinstance(options.get("until"), str) else options.get("until") or []
+            temperature = options.get("temperature", 1.0) if options.get("do_sample") else 0.0
+            sampling = Sampling(temperature, options.get("top_p", 1.0), options.get("max_gen_toks", 256))
+            decoder, ids, text = Decoder(self._model, self._after(context), sampling.max_tokens), list[int](), ""
+            while len(ids) < sampling.max_tokens and not any(stop in text for stop in until):
+                if (token := choose(decoder.logits, sampling, torch.default_generator)[0]) in self._stops:
+                    break
+                text = self._template.decode(ids := [*ids, token])
+                decoder.step([token])
+            found.append(text[: min((text.index(stop) for stop in until if stop in text), default=None)])
+        return found
+
+    def _after(self, context: str) -> State:
+        """A state is a value, so the choices of one question can share it."""
+        ids = self._template.document(clean_text(context)).ids or [self._template.first_token]
+        if self._last is None or self._last[0] != ids:
+            self._last = ids, read(self._model, start(self._model, learning=self._learning), torch.tensor([ids]))[1]
+        return self._last[1]
+
+
+def _arguments(requests: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    for done, request in enumerate(requests):
+        _progress("Requests", done, len(requests))
+        yield request.args

@@ -1,0 +1,147 @@
+"""The `bench` commands that measure a memory. Each makes its own, and reads none of the user's."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hybridmem.cli.evaluate import agent_arguments
+from hybridmem.cli.options import Options, with_options
+from hybridmem.cli.output import print_json, print_table, show_progress
+from hybridmem.errors import InputError
+
+if TYPE_CHECKING:
+    from hybridmem.eval.protocol import Bench
+
+Keep = Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the memories here, or use those that are.")]
+Notes = Annotated[int, typer.Option(min=2, help="In the memory.")]
+Questions = Annotated[int, typer.Option(min=1, help="Behind each median.")]
+
+
+@with_options
+def costs(
+    options: Options,
+    facts: Annotated[int, typer.Option(min=1, max=40, help="Told in one chat, which is learned and slept on.")] = 10,
+    chats: Annotated[int, typer.Option(min=1, help="Whose turns are noted.")] = 3,
+) -> None:
+    """Time noting a turn, and learning and sleeping on facts, and count the bytes of their adapters."""
+    from hybridmem.eval.bench.costs import measure
+
+    _run(options, lambda bench: measure(bench, facts, chats))
+
+
+@with_options
+def precision(
+    options: Options,
+    book: Annotated[Path, typer.Argument(help="A Project Gutenberg text. Its first 8,000 characters are skipped.")],
+    dtypes: Annotated[str, typer.Option(metavar="A,B", help="Which to compare.")] = "fp32,int8,bf16",
+    heads: Annotated[str, typer.Option(metavar="N,N", help="Values of inner_vocabulary, or none.")] = "12288,8192",
+    tokens: Annotated[int, typer.Option(min=2, help="How many are scored.")] = 4096,
+    prompt_tokens: Annotated[int, typer.Option(min=1, help="Read before decoding.")] = 1031,
+    decode_tokens: Annotated[int, typer.Option(min=1, help="Decoded and timed.")] = 256,
+) -> None:
+    """Compare the dtypes in loss and time, and sampled heads in their share of learning's gain."""
+    sizes = [] if heads == "none" else [size.strip() for size in heads.split(",")]
+    if not all(size.isdecimal() for size in sizes):
+        raise InputError(f"--heads takes numbers of rows, as in 12288,8192, or none. It was given {heads!r}.")
+    from hybridmem.eval.bench.precision import measure
+
+    names, rows = [name.strip() for name in dtypes.split(",")], list(map(int, sizes))
+    _run(options, lambda bench: measure(bench, book, names, rows, tokens, prompt_tokens, decode_tokens))
+
+
+@with_options
+def notes(options: Options, notes: Notes = 10_000, questions: Questions = 20, keep: Keep = None) -> None:
+    """Time opening, routing, answering and `context` on a memory of many notes."""
+    from hybridmem.eval.bench.notes import measure
+
+    _run(options, lambda bench: measure(bench, notes, questions), keep)
+
+
+@with_options
+def proxy(options: Options, notes: Notes = 10_000, questions: Questions = 40, keep: Keep = None) -> None:
+    """Time what `serve --upstream` adds to a request, on a memory of many notes."""
+    from hybridmem.eval.bench.proxy import measure
+
+    _run(options, lambda bench: measure(bench, notes, questions), keep)
+
+
+@with_options
+def scale(
+    options: Options,
+    episodes: Annotated[int, typer.Option(min=1, help="In the memory.")] = 10_000,
+    megabytes: Annotated[int, typer.Option(min=4, help="Of the larger export.")] = 200,
+) -> None:
+    """Time `log` and `search` on many episodes, and a dry run of large exports."""
+    from hybridmem.eval.bench.scale import measure
+
+    _run(options, lambda bench: measure(bench, episodes, megabytes))
+
+
+@with_options
+def rehearsal(
+    options: Options,
+    facts: Annotated[str, typer.Option(metavar="SET", help="A set of facts, or a JSON file.")] = "sixteen",
+    limit: Annotated[int | None, typer.Option(min=1, help="Only this many of the facts.")] = None,
+) -> None:
+    """Time a merge's rehearsal against the same steps in a plain PEFT training loop."""
+    from hybridmem.eval.bench.rehearsal import measure
+
+    _run(options, lambda bench: measure(bench, facts, limit))
+
+
+@with_options
+def forgetting(
+    options: Options,
+    episodes: Annotated[int | None, typer.Option(min=2, help="Of a new memory, with a fact each. Default: 10.")] = None,
+    facts: Annotated[int, typer.Option(min=1, help="At most 40. With more episodes, they are told again.")] = 40,
+    keep: Keep = None,
+) -> None:
+    """Time a sleep, a forget and answers, and check that forgetting is exact, in a copy of each memory in --keep."""
+    from hybridmem.eval.bench.forgetting import measure
+
+    _run(options, lambda bench: measure(bench, episodes, facts), keep)
+
+
+@with_options
+def crashes(
+    options: Options,
+    kills: Annotated[int, typer.Option(min=0, help="The disk is filled a tenth as often.")] = 200,
+    format_1: Annotated[Path | None, typer.Option(metavar="DIR", help="Also kill migrations of its copies.")] = None,
+) -> None:
+    """Kill each kind of write at random points, fill the disk, and check that nothing acknowledged is lost."""
+    from hybridmem.eval.bench.crashes import measure
+
+    _run(options, lambda bench: measure(bench, kills, format_1), forks=True)
+
+
+COMMANDS = (costs, precision, notes, proxy, scale, rehearsal, forgetting, crashes)
+
+
+def _run(
+    options: Options, work: Callable[["Bench"], dict[str, Any]], keep: Path | None = None, forks: bool = False
+) -> None:
+    from hybridmem.eval import report, runner
+
+    # A progress bar has a thread, and a process with threads cannot safely fork.
+    with nullcontext(report.progress_lines()) if forks else show_progress() as progress:
+        found = runner.measure(work, agent_arguments(options), progress, keep)
+    if options.json:
+        return print_json(found)
+    tables = {key: rows for key, rows in found.items() if isinstance(rows, list) and rows}
+    print_table(
+        ["Figure", "Value"], _flat({key: one for key, one in found.items() if key not in (*tables, "versions")})
+    )
+    for rows in tables.values():
+        print_table(list(rows[0]), [list(map(_shown, row.values())) for row in rows])
+
+
+def _flat(figures: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in figures.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, _shown(value))]
+
+
+def _shown(value: object) -> object:
+    return f"{value:.5g}" if isinstance(value, float) else value
