@@ -1,14 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+LOWEST ?= .venv-lowest
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-all lint gpu-check
+# Packages are installed without bytecode, and each start would compile torch again if it could not be kept.
+unexport PYTHONDONTWRITEBYTECODE
 
-install: .venv/installed
+.PHONY: install demo test test-all test-lowest lint gpu-check
+
+install: .venv/compiled
 
 .venv/installed: pyproject.toml setup.py constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(PYTHON) .ci/install.py .venv --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Only a small part of the packages is ever imported. This compiles most of that part, once.
+.venv/compiled: .venv/installed
+	$(BIN)/python -c "import hybridmem.cli, peft; from hybridmem import Agent; from transformers import pipeline"
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml setup.py
+	$(PYTHON) .ci/install.py $(LOWEST) --quiet --resolution lowest-direct --upgrade --editable ".[test]"
 	touch $@
 
 demo: install
@@ -20,11 +32,16 @@ test: install
 test-all: install
 	$(PYTEST) $(ARGS)
 
+# The quick tests, on the oldest release of each dependency that pyproject.toml allows.
+test-lowest: BIN := $(LOWEST)/bin
+test-lowest: $(LOWEST)/installed
+	$(PYTEST) -m "not slow" $(ARGS)
+
 # For a GPU image that has the torch stack and no network, so it installs nothing.
 gpu-check:
 	PYTHONPATH=src $(PYTHON) -m hybridmem.cli.gpu_check $(ARGS)
 
-lint: install
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -4,21 +4,28 @@ import os
 import sys
 
 import pytest
-import torch
 from hypothesis import settings
 
-from hybridmem import cli
-
-# Before anything imports Triton, so that the kernels run in its interpreter where there is no GPU.
-from hybridmem.kernels import ops  # noqa: F401
+from hybridmem import texts
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
+# These start first, so that the short files are left to even out the workers.
+LONGEST = ("pretrained", "server", "kernels", "evaluation", "docs", "packaging", "cli", "lifetime", "training", "read")
+
+
+def pytest_collectstart():
+    """Before any test imports Triton, so that the kernels run in its interpreter where there is no GPU.
+
+    It is not at the top, since xdist's controller collects nothing, and would import torch before it starts a worker.
+    """
+    import hybridmem.kernels.ops  # noqa: F401
+
 
 def pytest_collection_modifyitems(items):
-    """The longest files start first, so that the others run beside them."""
-    items.sort(key=lambda item: item.path.stem not in ("test_pretrained", "test_training", "test_kernels"))
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -30,7 +37,22 @@ def private_folders(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def seeded():
+    import torch
+
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="module")
+def brief():
+    """Cuts what a sleep spends on the tiny model to no end. It does not reach another process."""
+    from hybridmem.sleep import slots
+
+    with pytest.MonkeyPatch.context() as patch:
+        # A token is a byte, so the audit's text is four times as long as for a real model.
+        patch.setitem(texts.load("generic"), "audit", [text[:150] for text in texts.load("generic")["audit"][:2]])
+        # Its head is too narrow for a token to win by the margin, so an adapter takes every step that it may.
+        patch.setattr(slots, "_STEPS", 40)
+        yield
 
 
 @pytest.fixture
@@ -65,6 +87,8 @@ def teach(agent, chat_file):
 @pytest.fixture
 def run(capsys, monkeypatch, tmp_path):
     """Runs a command in this process, on a memory of the test's own."""
+    from hybridmem import cli
+
     monkeypatch.setenv("HYBRIDMEM_MEMORY", str(tmp_path / "memory"))
 
     def command(*arguments, status=0, stdin=""):

@@ -5,6 +5,7 @@ import struct
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
 import torch
 
 from hybridmem import weights
@@ -19,12 +20,28 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 BACKENDS = ["reference", "sdpa", "triton"]
 
 
-def load(preset="tiny", backend="sdpa", dtype=torch.float32, **settings):
-    """A calibrated model, on the GPU if there is one. Write `fast.rate` as `fast__rate`."""
+def load(preset="tiny", backend="sdpa", dtype=torch.float32, calibrated=True, **settings):
+    """A model, on the GPU if there is one. Write `fast.rate` as `fast__rate`.
+
+    Calibrating takes seconds for each new base, window and dtype, and only what learns with whitening needs it.
+    """
     config = override(from_preset(preset), {key.replace("__", "."): value for key, value in settings.items()})
     base = loading.load(config, DEVICE, "sdpa", dtype)
-    model = calibration.calibrate(base, base.tokenizer.bos_token_id)
+    if calibrated:
+        model = calibration.calibrate(base, base.tokenizer.bos_token_id)
+    else:
+        model = calibration.with_stand_in_statistics(base.model)
     return replace(model, ops=loading.ops.select(backend, model.device, dtype))
+
+
+def calibrate_briefly(monkeypatch):
+    """For a test with a base or a cache of its own, which no other test's calibration serves."""
+    monkeypatch.setattr(calibration, "_SAMPLE_TOKENS", 16)
+
+
+def slow(*values):
+    """A case that only `make test-all` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def tokens(count, seed=0):

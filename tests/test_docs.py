@@ -8,6 +8,8 @@ import pytest
 
 from hybridmem import cli, config, texts
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"<!-- example -->\n```(\w+)\n(.*?)```", re.DOTALL)

@@ -1,24 +1,78 @@
+"""The package as a user gets it: installed by pip into an environment of its own, far from the checkout."""
+
 import os
+import re
 import shutil
+import site
 import subprocess
 import sys
+import sysconfig
+import venv
 import zipfile
 from pathlib import Path
 
+import pytest
+
+from support import DATA
+
 ROOT = Path(__file__).parents[1]
+EXAMPLE = re.search(r"<!-- example -->\n```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+ON_TINY = "import hybridmem.config; hybridmem.config.DEFAULT_PRESET = 'tiny'; print(hybridmem.__file__)"
 
 
-def test_a_wheel_built_without_symlinks_is_whole_and_runs_the_demo(tmp_path):
+def call(*command, cwd=None):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "GIT_"))}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def copy_source(target, symlinks):
     def ignored(folder, names):
-        unwanted = ("__pycache__", "build", "dist", "tests")
-        return [n for n in names if n[0] == "." or n in unwanted or "egg-info" in n or Path(folder, n).is_symlink()]
+        unwanted = ("__pycache__", "build", "dist", "tests", "gpu-results")
+        links = [] if symlinks else [name for name in names if Path(folder, name).is_symlink()]
+        return links + [name for name in names if name[0] == "." or name in unwanted or "egg-info" in name]
 
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source]
-    subprocess.run(build, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-        packed = set(wheel.namelist())
+    return shutil.copytree(ROOT, target, symlinks, ignored)
+
+
+def install(requirement, folder):
+    """Gives its `bin`. The dependencies are borrowed by path, which leaves out the hooks of an editable install."""
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    flags = ["--no-index", "--no-deps", "--no-build-isolation", "--no-compile", "--no-cache-dir", "--ignore-installed"]
+    call(folder / "bin/python", "-m", "pip", "install", *flags, requirement, cwd=folder)
+    return folder / "bin"
+
+
+def run_the_readme(programs, folder, then=""):
+    where, answer = call(programs / "python", "-c", f"{ON_TINY}\n{EXAMPLE}\n{then}", cwd=folder).split("\n", 1)
+    assert Path(where).is_relative_to(programs.parent)
+    # The stand-in judge goes by spelling, and may choose either of the two turns.
+    assert re.search("tortoise|marzipan", answer), answer
+    assert "marzipan" in call(programs / "hybridmem", "notes", "--memory", "my-memory", cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return copy_source(tmp_path_factory.mktemp("wheel") / "source", symlinks=False)
+
+
+@pytest.fixture(scope="module")
+def wheel(source):
+    call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", source.parent, source)
+    return next(source.parent.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def programs(wheel):
+    return install(wheel, wheel.parent / "environment")
+
+
+def test_a_wheel_built_without_symlinks_is_whole(source, wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        packed = set(archive.namelist())
     assert {f"hybridmem/configs/notes/{job}.safetensors" for job in ("scribe", "judge")} <= packed
     for folder, prefix in [
         ("src", ""),
@@ -27,9 +81,22 @@ def test_a_wheel_built_without_symlinks_is_whole_and_runs_the_demo(tmp_path):
         files = [path for path in (source / folder).rglob("*") if path.is_file() and "egg-info" not in str(path)]
         assert {prefix + path.relative_to(source / folder).as_posix() for path in files} <= packed
 
-    script = "import hybridmem.cli as cli; print(cli.__file__); cli.main()"
-    command = [sys.executable, "-c", script, "demo", "--preset", "tiny"]
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    shown = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout
-    assert shown.startswith(str(tmp_path / "site"))
-    assert "The head is version 1" in shown
+
+def test_from_a_wheel_the_readme_s_example_runs_and_transformers_knows_our_model(programs, tmp_path):
+    converted = f"import transformers; transformers.AutoConfig.from_pretrained({str(DATA / 'format1/converted')!r})"
+    run_the_readme(programs, tmp_path, converted)
+
+
+@pytest.mark.slow
+def test_from_a_wheel_the_demo_runs(programs, tmp_path):
+    assert "The head is version 1" in call(programs / "hybridmem", "demo", "--preset", "tiny", cwd=tmp_path)
+
+
+@pytest.mark.slow
+def test_from_a_git_url_the_readme_s_example_runs(tmp_path):
+    repository = copy_source(tmp_path / "repository", symlinks=True)
+    (repository / ".gitattributes").write_bytes((ROOT / ".gitattributes").read_bytes())
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for step in (["init"], ["add", "."], ["commit", "--message", "Add the source"]):
+        call(*git, *step, cwd=repository)
+    run_the_readme(install(f"git+{repository.as_uri()}", tmp_path / "environment"), tmp_path)

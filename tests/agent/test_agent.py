@@ -13,6 +13,8 @@ from hybridmem.records import CUE
 from hybridmem.sleep import study
 from support import adapters, close, harm_general_text, load, save_random_llama, snapshot, tokens, whole
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 FACTS = ("My kite is red.", "Our hen is called Dot.")
 
 
@@ -163,7 +165,11 @@ def test_stock_peft_on_the_export_matches_us(agent, teach, tmp_path):
     agent.export(tmp_path / "out")
     with pytest.raises(InputError, match="already exists"):
         agent.export(tmp_path / "out")
-    ids, model, adapter = tokens(40), load(window=64), agent._runtime.adapter(agent.show("head")["merged"])
+    ids, model, adapter = (
+        tokens(40),
+        load(window=64, calibrated=False),
+        agent._runtime.adapter(agent.show("head")["merged"]),
+    )
     assert adapter.familiarity
     assert adapter.recall
     stock = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny.folder()), tmp_path / "out")

@@ -15,6 +15,8 @@ from hybridmem.errors import InputError
 from hybridmem.readers import decoding, entries, limits, read_paths
 from support import DATA
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 NOTE = "My goat is called Fig."
 EXPORT = zipped({"conversations.json": (DATA / "claude/conversations.json").read_bytes()})
 PROJECTS = zipped({"projects/a.json": '{"uuid": "a", "docs": []}'})

@@ -6,9 +6,11 @@ from collections import Counter
 
 import pytest
 
-from hybridmem import Agent, texts
+from hybridmem import Agent
 from hybridmem.records import Episode, Turn
 from support import snapshot
+
+pytestmark = pytest.mark.usefixtures("brief")
 
 
 class History:
@@ -132,9 +134,7 @@ STEPS = [
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
-def test_nothing_acknowledged_is_lost_and_nothing_forgotten_returns(agent, tmp_path, monkeypatch, seed):
-    # The audit would take most of the time.
-    monkeypatch.setitem(texts.load("generic"), "audit", ["A short text."])
+def test_nothing_acknowledged_is_lost_and_nothing_forgotten_returns(agent, tmp_path, seed):
     history = History(agent, tmp_path, seed)
     for step in ["grow", *history.random.sample(STEPS * 3, 3 * len(STEPS))]:
         print(step)

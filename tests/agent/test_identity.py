@@ -11,6 +11,8 @@ from hybridmem.store import erasure, search
 from hybridmem.store.memory import Identity, Memory
 from support import snapshot
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 FACTS = [
     "My ferret is called Biscuit.",
     "My lock code is 8820.",

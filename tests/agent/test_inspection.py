@@ -13,6 +13,8 @@ from hybridmem.records import CUE
 from hybridmem.weights import Adapter, LowRank
 from support import close, load, tokens
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 
 def test_a_snapshot_names_the_matrix_and_the_neuron_that_changed():
     model, name = load(), "model.layers.3.mlp.down_proj"

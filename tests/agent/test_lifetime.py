@@ -5,8 +5,10 @@ import json
 import pytest
 from safetensors.torch import load_file
 
-from hybridmem import Agent, HybridmemError, InputError, texts, weights
-from support import adapters, harm_general_text, holders, snapshot, sql
+from hybridmem import Agent, HybridmemError, InputError, weights
+from support import adapters, harm_general_text, holders, slow, snapshot, sql
+
+pytestmark = pytest.mark.usefixtures("brief")
 
 SECRET = "My password is Zyxwombat."
 
@@ -36,9 +38,7 @@ def test_the_latest_value_wins_and_look_alikes_both_stay(agent, teach):
     assert all(note.current for note in agent.notes(all=True).notes)
 
 
-def test_rollback_can_be_undone_and_never_touches_the_base(agent, teach, monkeypatch):
-    # The audit would take most of the time.
-    monkeypatch.setitem(texts.load("generic"), "audit", ["A short text."])
+def test_rollback_can_be_undone_and_never_touches_the_base(agent, teach):
     teach("My kite is red.")
     first = agent.sleep(rehearse=False)
     base, loss = weights.digest(agent._runtime.base.model.weights), agent.score("My hen").loss
@@ -202,7 +202,7 @@ def test_a_damaged_adapter_that_no_version_holds_is_dropped(agent, teach, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "damage", ["DELETE FROM entries WHERE note IS NOT NULL", "DELETE FROM words", "DROP TABLE words"]
+    "damage", ["DELETE FROM entries WHERE note IS NOT NULL", slow("DELETE FROM words"), "DROP TABLE words"]
 )
 def test_the_index_is_made_again(agent, teach, damage):
     def found():

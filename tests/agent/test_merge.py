@@ -24,6 +24,8 @@ from hybridmem.sleep.words import Words, split
 from hybridmem.weights import Adapter
 from support import DATA, close, load
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 OLD, NEW, OTHER = "My locker number is 17.", "My locker number is 42.", "Our goat likes figs."
 
 

@@ -14,6 +14,8 @@ from hybridmem.records import CUE
 from hybridmem.train.meta import loop, shards
 from support import DATA, close, holders, snapshot, tokens, whole
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 OLD = DATA / "format1"
 EXPECTED = json.loads((OLD / "expected.json").read_bytes())
 FIRST, SECOND = (version["digest"] for version in EXPECTED["log"]["versions"])

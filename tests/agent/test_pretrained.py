@@ -47,6 +47,7 @@ def prose(model):
     return AutoTokenizer.from_pretrained(model.config.model)(text, return_tensors="pt")["input_ids"]
 
 
+@pytest.mark.slow
 def test_logits_match_transformers(model, prose):
     from transformers import AutoModelForCausalLM
 
@@ -109,6 +110,18 @@ def beside(host, folder, *paths):
     return agent
 
 
+def test_a_chat_is_noted_slept_on_and_answered_from_the_weights(host, chat_file, tmp_path):
+    said = ["omg we got a tortoise!! she mostly sleeps lol", "we named her marzipan btw"]
+    agent = beside(host, tmp_path / "memory", chat_file(*said))
+    audit = agent.sleep().audit
+    assert audit.new_recall == 1
+    assert audit.general_loss < audit.general_loss_base + 0.05
+    questions = ["What did we name our tortoise?", "what's my brother's name?"]
+    named, untaught = agent.ask_all(questions, recall="weights", max_tokens=16)
+    assert (named.remembered, named.evidence, untaught.remembered) == (True, [], False)
+    assert "marzipan" in named.answer.lower()
+
+
 @pytest.fixture(scope="module")
 def told(host, tmp_path_factory):
     folder = tmp_path_factory.mktemp("told")
@@ -124,6 +137,7 @@ def answers(told):
     return dict(zip(questions, told.ask_all(questions, max_tokens=64), strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [asking(case["question"], case) for case in CHATS["questions"]])
 def test_what_was_said_in_passing_is_answered(answers, case):
     answer = answers[case["question"]]
@@ -132,16 +146,19 @@ def test_what_was_said_in_passing_is_answered(answers, case):
     assert "wrong" not in case or not re.search(f"(?is){case['wrong']}", answer.answer), answer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("question", [asking(question, question) for question in CHATS["untaught"]])
 def test_what_was_never_said_is_not_claimed(answers, question):
     assert not answers[question].remembered, answers[question]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("question", CHATS["general"])
 def test_a_question_about_the_world_is_answered_as_with_no_memory(told, question):
     assert told.ask(question, max_tokens=8) == told.ask(question, recall="none", max_tokens=8)
 
 
+@pytest.mark.slow
 def test_the_weights_answer_after_a_sleep(told):
     report = told.sleep()
     assert report.audit.new_recall == 1
@@ -152,6 +169,7 @@ def test_the_weights_answer_after_a_sleep(told):
     assert "radiographer" in found[1].answer
 
 
+@pytest.mark.slow
 def test_a_name_that_is_also_a_common_word_is_found(host, tmp_path):
     said = (DATA / "notes/identifiers.txt").read_text().splitlines()
     for number, text in enumerate(said[-5:]):

@@ -11,7 +11,9 @@ from hybridmem import Agent
 from hybridmem.model import state as states
 from hybridmem.model.state import Fast
 from hybridmem.sleep import packing
-from support import holders, save_random_llama
+from support import calibrate_briefly, holders, save_random_llama
+
+pytestmark = pytest.mark.usefixtures("brief")
 
 BOS, END = "<|begin_of_text|>", "<|eot_id|>"
 TEMPLATE = (
@@ -37,7 +39,8 @@ def base(tmp_path_factory):
 
 
 @pytest.fixture
-def agent(base, tmp_path):
+def agent(base, tmp_path, monkeypatch):
+    calibrate_briefly(monkeypatch)
     return Agent(tmp_path / "memory", preset="tiny", model=base, dtype="bf16", settings={"window": 32, "chunk": 32})
 
 

@@ -12,6 +12,8 @@ from hybridmem.model.state import start
 from hybridmem.records import Turn
 from support import close, delta, load
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 
 @pytest.fixture(scope="module")
 def parts():

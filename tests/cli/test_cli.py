@@ -7,6 +7,8 @@ import pytest
 from hybridmem.cli.output import TimeLeft
 from support import DATA
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 
 def test_a_memory_s_life_in_json(run, tmp_path):
     learned = run("learn", DATA / "openai/messages.json", DATA / "text/notes.txt", "--preset", "tiny", "--json")

@@ -8,7 +8,9 @@ import torch
 
 from hybridmem import Agent, InputError
 from hybridmem.agent import merging
-from support import close, load, save_random_llama, tokens, whole
+from support import calibrate_briefly, close, load, save_random_llama, tokens, whole
+
+pytestmark = pytest.mark.usefixtures("brief")
 
 
 @pytest.mark.parametrize(
@@ -20,7 +22,8 @@ from support import close, load, save_random_llama, tokens, whole
     ],
     ids=lambda changes: changes["model_type"],
 )
-def test_other_families_match_transformers_and_convert(tmp_path, changes):
+def test_other_families_match_transformers_and_convert(tmp_path, monkeypatch, changes):
+    calibrate_briefly(monkeypatch)
     stock, ids = save_random_llama(tmp_path / "base", **changes), tokens(40)
     wanted = stock(ids).logits.detach()
     close(whole(load(model=str(tmp_path / "base"), window=64), ids, learning=False)[0], wanted[0])
@@ -61,5 +64,9 @@ def test_a_saved_model_keeps_its_memory_learns_and_generates(agent, chat_file, t
     (written,) = generator(texts[0], max_new_tokens=10, do_sample=False)
     assert written["generated_text"] == texts[0] + tokenizer.decode(together[0], skip_special_tokens=True)
 
+
+@pytest.mark.slow
+def test_a_new_process_loads_it_once_the_package_is_imported(agent, tmp_path):
+    agent.to_transformers()[0].save_pretrained(tmp_path / "out")
     script = "import hybridmem, transformers as t, sys; print(t.AutoModelForCausalLM.from_pretrained(sys.argv[1]))"
     assert b"HybridmemForCausalLM" in subprocess.check_output([sys.executable, "-c", script, tmp_path / "out"])

@@ -6,14 +6,10 @@ import torch
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.eval.bench import kernels as bench
 from hybridmem.kernels import attention_forward, check, cpu, ops, reference, tiles, tilings
-from support import BACKENDS, DEVICE, close
+from support import BACKENDS, DEVICE, close, slow
 
 FAST = ["sdpa", "triton"]
 DTYPES = [torch.float32, torch.bfloat16 if DEVICE == "cuda" else torch.float16]
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def backend(name, dtype=torch.float32):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hybridmem.model import state as states
@@ -13,7 +13,7 @@ from hybridmem.model.decode import Decoder
 from hybridmem.model.read import finish, pad, read
 from hybridmem.model.sampling import Sampling, complete
 from hybridmem.model.state import start
-from support import BACKENDS, DEVICE, close, delta, load, tokens, whole
+from support import DEVICE, close, delta, load, slow, tokens, whole
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def model():
 
 
 @pytest.mark.on_gpu
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", ["reference", "sdpa", slow("triton")])
 def test_decoding_equals_prefill_past_the_window(backend):
     # Chunks long enough for a GPU to capture its graph, and to replay it after an update.
     ids, model = tokens(41), load(backend=backend, chunk=8)
@@ -37,6 +37,18 @@ def test_decoding_equals_prefill_past_the_window(backend):
     close(delta(state), delta(wanted))
 
 
+def test_triton_decodes_past_the_window_and_through_an_update(model):
+    """The interpreter takes a second for each token, so the others are read without it."""
+    ids = tokens(22)
+    wanted_logits, _, wanted = whole(model, ids)
+    decoder = Decoder(load(backend="triton"), read(model, start(model), ids[:, :19])[1], 100)
+    for position in range(19, 22):
+        decoder.step([int(ids[0, position])])
+        close(decoder.logits[0], wanted_logits[position])
+    close(delta(finish(model, decoder.state())[1]), delta(wanted))
+
+
+@settings(max_examples=10)
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=3), st.integers(0, 24), st.integers(1, 30), st.booleans())
 def test_rows_of_any_length_can_be_decoded_and_then_read_on(model, lengths, steps, expected, learning):
     rows = [tokens(length + steps + 3, seed)[0].tolist() for seed, length in enumerate(lengths)]

@@ -6,7 +6,7 @@ from huggingface_hub import errors as hub_errors
 
 from hybridmem.errors import InputError
 from hybridmem.model import checkpoint
-from support import BACKENDS, close, load, save_random_llama, tokens, whole
+from support import calibrate_briefly, close, load, save_random_llama, slow, tokens, whole
 
 LLAMA_3_1 = {
     "num_attention_heads": 8,
@@ -35,15 +35,17 @@ def edit_config(folder, **changes):
 @pytest.mark.parametrize(
     ("changes", "backend"),
     [
-        *((LLAMA_3_1, backend) for backend in BACKENDS),
+        (LLAMA_3_1, "reference"),
+        (LLAMA_3_1, "sdpa"),
+        slow(LLAMA_3_1, "triton"),
         ({"tie_word_embeddings": True, "attention_bias": True, "mlp_bias": True}, "sdpa"),
         ({"rope_parameters": YARN, "shard": "50KB"}, "sdpa"),
     ],
 )
 def test_logits_match_transformers(tmp_path, changes, backend):
     stock, ids = save_random_llama(tmp_path, **changes), tokens(200)
-    logits, _, _ = whole(load(backend=backend, model=str(tmp_path), window=200, chunk=64), ids, learning=False)
-    close(logits, stock(ids).logits[0].detach())
+    model = load(backend=backend, calibrated=False, model=str(tmp_path), window=200, chunk=64)
+    close(whole(model, ids, learning=False)[0], stock(ids).logits[0].detach())
 
 
 def test_llama_3_1_scaling_is_read_in_the_hub_s_older_spelling(tmp_path):
@@ -54,7 +56,7 @@ def test_llama_3_1_scaling_is_read_in_the_hub_s_older_spelling(tmp_path):
     (tmp_path / "config.json").write_text(
         json.dumps(described | {"rope_theta": scaling.pop("rope_theta"), "rope_scaling": scaling})
     )
-    frequencies = torch.tensor(load(model=str(tmp_path)).architecture.frequencies)
+    frequencies = torch.tensor(load(calibrated=False, model=str(tmp_path)).architecture.frequencies)
     torch.testing.assert_close(frequencies, stock.model.rotary_emb.inv_freq, rtol=1e-6, atol=0)
 
 
@@ -64,7 +66,8 @@ def test_the_window_matches_mistral_s():
     from hybridmem.model import tiny
 
     described = AutoConfig.from_pretrained(tiny.folder()).to_dict() | {"model_type": "mistral", "sliding_window": 16}
-    model, stock, ids = load(sinks=0), MistralForCausalLM(MistralConfig.from_dict(described)), tokens(70)
+    model, ids = load(calibrated=False, sinks=0), tokens(70)
+    stock = MistralForCausalLM(MistralConfig.from_dict(described))
     stock.load_state_dict(model.weights)
     close(whole(model, ids, learning=False)[0], stock(ids).logits[0].detach())
 
@@ -128,6 +131,7 @@ def test_a_path_that_does_not_exist_is_not_sent_to_the_hub(tmp_path):
 
 def test_statistics_are_cached_and_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch):
     monkeypatch.setenv("HYBRIDMEM_CACHE", str(tmp_path))
+    calibrate_briefly(monkeypatch)
     first = load()
     (path,) = tmp_path.glob("*/statistics-*")
     written = path.stat().st_ino, path.stat().st_mtime_ns

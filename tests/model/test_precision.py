@@ -21,7 +21,7 @@ from hybridmem.model.state import start
 from hybridmem.weights import LowRank
 from support import DATA, DEVICE, close, delta, load, save_random_llama, tokens, whole
 
-pytestmark = pytest.mark.skipif(DEVICE != "cpu", reason="is about the CPU")
+pytestmark = [pytest.mark.skipif(DEVICE != "cpu", reason="is about the CPU"), pytest.mark.usefixtures("brief")]
 
 
 @pytest.fixture(scope="module")

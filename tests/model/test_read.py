@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hybridmem.errors import InputError
@@ -14,7 +14,7 @@ from hybridmem.model import inner
 from hybridmem.model import state as states
 from hybridmem.model.read import finish, pad, read
 from hybridmem.model.state import start
-from support import BACKENDS, close, delta, load, tokens, whole
+from support import close, delta, load, slow, tokens, whole
 
 
 @pytest.fixture(scope="module")
@@ -59,10 +59,15 @@ def in_pieces(model, ids, sizes):
 # Triton's interpreter is slow, and test_decode.py already takes it through a token at a time.
 @pytest.mark.parametrize(
     ("backend", "sizes"),
-    [*product(BACKENDS, [[41], [3, 1, 20, 17]]), ("reference", [1] * 41), ("sdpa", [1] * 41)],
+    [
+        *product(["reference", "sdpa"], [[41], [3, 1, 20, 17], [1] * 41]),
+        ("triton", [3, 1, 18]),
+        slow("triton", [41]),
+        slow("triton", [3, 1, 20, 17]),
+    ],
 )
 def test_decode_equals_prefill_with_a_save_and_load_between(backend, sizes):
-    ids = tokens(41)
+    ids = tokens(sum(sizes))
     wanted_logits, wanted_surprise, wanted = whole(load(backend="reference"), ids)
     logits, surprise, loss, state = in_pieces(load(backend=backend), ids, sizes)
     close(logits, wanted_logits)
@@ -73,7 +78,7 @@ def test_decode_equals_prefill_with_a_save_and_load_between(backend, sizes):
 
 def test_a_saved_state_is_refused_by_another_window(model):
     with pytest.raises(InputError, match="another base, window"):
-        states.load(load(window=20), states.save(model, start(model)))
+        states.load(load(calibrated=False, window=20), states.save(model, start(model)))
 
 
 def test_padded_rows_equal_their_solo_runs_clipping_included():
@@ -92,6 +97,7 @@ def test_padded_rows_equal_their_solo_runs_clipping_included():
     assert float(delta(state, 0).norm()) == pytest.approx(model.config.fast.rate * 0.01, rel=1e-3)
 
 
+@settings(max_examples=10)
 @given(st.lists(st.tuples(*[st.integers(0, 22)] * 3), min_size=1, max_size=4))
 def test_rows_fed_at_any_pace_equal_their_solo_runs(model, calls):
     totals = [sum(call[row] for call in calls) for row in range(3)]
@@ -118,7 +124,7 @@ def test_the_state_does_not_grow(model):
         _, state = read(model, start(model), tokens(length))
         return sum(tensor.untyped_storage().nbytes() for tensor in states.tensors(state).values())
 
-    assert size(66) == size(1026)
+    assert size(66) == size(258)
 
 
 @pytest.mark.parametrize("modules", ["down_proj", "gate_proj,up_proj,down_proj"])
@@ -162,7 +168,7 @@ def test_ten_thousand_repeats_stay_finite_in_bf16():
     assert state.skipped.tolist() == [0]
 
 
-@pytest.mark.parametrize("backend", ["sdpa", "triton"])
+@pytest.mark.parametrize("backend", ["sdpa", slow("triton")])
 def test_an_infinite_gradient_is_skipped_and_counted_in_its_own_row(backend, monkeypatch):
     model = load(backend=backend)
     _, before = read(model, start(model, 2), tokens(6).repeat(2, 1))

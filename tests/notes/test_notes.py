@@ -15,6 +15,8 @@ from hybridmem.notes.scribe import Draft, Line
 from hybridmem.train.notes import corpus, fitting, pairs
 from support import DATA
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 
 def write_always(agent, *texts):
     drafts = [Draft("fact", text, ("What?",)) for text in texts]

@@ -17,6 +17,8 @@ from hybridmem.errors import InputError
 from hybridmem.readers import read_paths
 from support import DATA
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 EXPECTED = json.loads((DATA / "expected.json").read_bytes())
 CASES = {name: case for name, case in EXPECTED["files"].items() if case["format"] != "tree"}
 

@@ -11,6 +11,8 @@ from hybridmem.recall import phrasing
 from hybridmem.records import CUE, REFUSAL
 from support import sql
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 HEN, UNCLE, TRADE = "Our hen is called Dot.", "My uncle is Tomas.", "Tomas repairs clocks."
 SOURCES = ("archive", "weights")
 

@@ -10,6 +10,8 @@ from page_server import serving
 from hybridmem.agent import surprises
 from hybridmem.records import DOCUMENT, Episode, Turn
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):

@@ -15,6 +15,8 @@ from hybridmem.notes import stand_ins
 from hybridmem.recall.lookup import Lookup
 from hybridmem.store.memory import Memory
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 SECRET = "key-of-the-upstream"
 EVENTS = {"Content-Type": "text/event-stream"}
 HTTP = httpx.Client(timeout=120)

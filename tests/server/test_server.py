@@ -20,6 +20,7 @@ from hybridmem.chat.conversation import Usage
 from hybridmem.server import scheduler
 from hybridmem.server.device import Device
 from hybridmem.store.memory import Memory
+from support import slow
 
 KEY = "open-sesame"
 # Reading this would take the tiny model far longer than any test waits.
@@ -122,15 +123,16 @@ def test_history_and_retries_are_learned_once_and_an_edit_branches(served):
     assert stored(client, "ada") == ["Two.", "Deux.", "Three."]
 
 
-def test_concurrent_users_get_what_they_would_alone(served):
-    client = served[0]
-    for name in ("kite", "hen"):
+@pytest.mark.parametrize("users", [4, slow(16)])
+def test_concurrent_users_get_what_they_would_alone(served, users):
+    client, kite, hen = served[0], f"kite-{users}", f"hen-{users}"
+    for name in (kite, hen):
         route(client, "learn", name, {"text": f"My {name} is red, and the {name} is old."})
         assert route(client, "sleep", name, {"rehearse": False})["version"] == 1
 
     def converse(number, abandon=False):
         messages, options = [user(f"Hello {number // 2}.")], {"temperature": 1.0, "seed": 1, "max_tokens": 6}
-        memory = ("kite", "hen")[number % 2]
+        memory = (kite, hen)[number % 2]
         if abandon:
             with chat(
                 client, [user("Go on and on.")], memory, stream=True, max_tokens=100_000, temperature=0
@@ -141,12 +143,12 @@ def test_concurrent_users_get_what_they_would_alone(served):
             chat(client, [*messages, {"role": "assistant", "content": first}, user("More.")], memory, **options)
         )
 
-    with ThreadPoolExecutor(16) as clients:
-        together = list(clients.map(lambda number: converse(number, number % 4 == 0), range(16)))
-    assert together == list(map(converse, range(16)))
+    with ThreadPoolExecutor(users) as clients:
+        together = list(clients.map(lambda number: converse(number, number % 4 == 0), range(users)))
+    assert together == list(map(converse, range(users)))
     assert together[::2] != together[1::2]
     assert client.get("/health", cast_to=object)["live_sessions"] == 3
-    assert route(client, "rollback", "hen", {"version": 0})["version"] is None
+    assert route(client, "rollback", hen, {"version": 0})["version"] is None
 
 
 @pytest.mark.parametrize("name", ["", "..", "a/b", "a\\b", ".hidden", "x" * 200])

@@ -12,7 +12,7 @@ from hybridmem.model.read import read
 from hybridmem.model.state import start
 from hybridmem.model.whitening import KeyStatistics
 from hybridmem.train.meta import estimate, objective, parameters
-from support import close, load, tokens
+from support import close, load, slow, tokens
 
 
 def using(model, **settings):
@@ -64,7 +64,7 @@ def test_an_untrained_initialisation_changes_nothing():
     close(found, wanted)
 
 
-@pytest.mark.parametrize("rank", [2, 0])
+@pytest.mark.parametrize("rank", [2, slow(0)])
 def test_the_meta_gradient_matches_finite_differences_and_first_order_does_not(model, rank):
     model = using(model, rank=rank)
     tensors, episode = somewhere(model), sessions(model, 28, 12)
@@ -116,10 +116,11 @@ def test_a_second_session_gains_from_the_first_only_through_promotion(model):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"rematerialise": 0}, {"rematerialise": 1}, {"rematerialise": 2}, {"rank": 0, "order": 1}]
+    "settings",
+    [slow({"rematerialise": 0}), {"rematerialise": 1}, slow({"rematerialise": 2}), slow({"rank": 0, "order": 1})],
 )
 def test_the_estimate_is_near_the_measured_peak(settings):
-    model = using(load(window=64, chunk=32), windows=8, validation=0, **settings)
+    model = using(load(calibrated=False, window=64, chunk=32), windows=8, validation=0, **settings)
     found = estimate.estimate(model.config, 1, 1, torch.float32)
     with estimate.Allocations() as memory:
         trained = parameters.Parameters(model, parameters.untrained(model))

@@ -19,6 +19,8 @@ from hybridmem.host.progress import silent
 from hybridmem.train.meta import loop, objective
 from support import close, save_random_llama
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 # Four chunks in a sequence, since the time goes by chunks.
 SETTINGS = {"chunk": 16, "train.windows": 4, "train.validation": 1}
 SETTINGS |= {"train.rank": 2, "train.checkpoint_every": 1, "train.learning_rate": 0.01}
