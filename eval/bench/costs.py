@@ -26,7 +26,7 @@ def measure(bench: Bench, facts: int, chats: int) -> dict[str, Any]:
 
     episodes = life.chats("chat", records.own(_PERSON))[:chats]
     turns = sum(turn.role == "user" for episode in episodes for turn in episode.turns)
-    noting = timing.seconds(lambda: remember(agent._runtime, bench.scratch / "chats", [episodes], sleep=False))
+    noting = timing.seconds(lambda: remember(agent.runtime, bench.scratch / "chats", [episodes], sleep=False))
     return {
         "noting": {"chats": len(episodes), "turns": turns, "seconds_a_turn": _each(noting, turns)},
         "facts": len(statements),

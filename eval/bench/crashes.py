@@ -20,7 +20,8 @@ from typing import Any
 
 import torch
 
-from hybridmem.agent import Agent, nights
+from hybridmem.agent import Agent, studying
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.eval.protocol import Bench
 from hybridmem.store import database
@@ -64,7 +65,7 @@ def _fork(work: Callable[[], object], kill_after: float | None, file_limit: int 
 
 
 class Trial:
-    def __init__(self, agent: Agent, scratch: Path, format_1: Path | None) -> None:
+    def __init__(self, agent: HostedAgent, scratch: Path, format_1: Path | None) -> None:
         self._agent, self._scratch, self._format_1, self._count = agent, scratch, format_1, 0
         self._memory = Memory(scratch / "memory")
         self._kept: list[str] = []
@@ -138,7 +139,7 @@ class Trial:
         memory = self._memory
         return {
             name: [memory.adapter_file(slot.adapter).stat().st_mtime_ns for slot in study.slots]
-            for name, study in memory.studies.made(nights.recipe(self._agent._runtime, rehearse=True)).items()
+            for name, study in memory.studies.made(studying.recipe(self._agent.runtime, rehearse=True)).items()
         }
 
     def _migrate(self, attempt: Attempt) -> bool:

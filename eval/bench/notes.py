@@ -20,7 +20,8 @@ from typing import Any
 import numpy as np
 
 from hybridmem import weights
-from hybridmem.agent import Agent, nights
+from hybridmem.agent import studying
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics
@@ -28,12 +29,13 @@ from hybridmem.eval.bench import timing
 from hybridmem.eval.protocol import Bench
 from hybridmem.host import machine
 from hybridmem.host.files import write_atomically
+from hybridmem.host.progress import silent
 from hybridmem.notes.scribe import ASSISTANT, Draft
 from hybridmem.recall.recital import WeightsSource
 from hybridmem.records import Audit, Decision, Episode, Note, Snapshot, Turn
 from hybridmem.store.memory import Memory
 from hybridmem.store.studies import Slot, Study
-from hybridmem.store.versions import Night
+from hybridmem.store.versions import VersionRecord
 from hybridmem.train.notes import corpus
 
 Told = list[tuple[Episode, list[tuple[int, Draft]]]]
@@ -58,15 +60,15 @@ def fill(runtime: Runtime, told: Told, asked: Sequence[Draft], cache: Path) -> N
     runtime.create()
     memory, recipe, files, real = (
         runtime.memory,
-        nights.recipe(runtime, rehearse=True),
-        nights.Files(),
+        studying.recipe(runtime, rehearse=True),
+        studying.Files(),
         dict[str, Any](),
     )
     for adapter, slots in runtime.reciter.study([draft.text for draft in asked]):
         tensors = weights.flatten(adapter, "")
         files[digest := weights.digest(tensors)] = tensors
         real |= {asked[at].text: (digest, slot) for at, slot in slots.items()}
-    nights.write_adapters(memory, files)
+    studying.write_adapters(memory, files)
     stand_ins, decisions, held = cycle(real.values()), list[Decision](), list[Slot]()
     for episode, notes in store(runtime, told):
         own = [Slot(note.id, *(real.get(note.text) or next(stand_ins))) for note in notes]
@@ -77,10 +79,10 @@ def fill(runtime: Runtime, told: Told, asked: Sequence[Draft], cache: Path) -> N
     models = runtime.note_models
     with _cached(models.embed, cache) as models.embed:
         runtime.index.complete(runtime.progress)
-    tensors, audit = nights.version_tensors({}, held), Audit(None, None, None, 0.0, 0.0, 0.0, len(held))
-    night = Night(None, weights.digest(tensors), True, runtime.config, audit, decisions, Snapshot({}, []))
-    write = partial(nights.write_adapters, memory, {night.digest: tensors})
-    memory.versions.commit(memory.moment(), night, recipe, write)
+    tensors, audit = studying.version_tensors({}, held), Audit(None, None, None, 0.0, 0.0, 0.0, len(held))
+    record = VersionRecord(None, weights.digest(tensors), True, runtime.config, audit, decisions, Snapshot({}, []))
+    write = partial(studying.write_adapters, memory, {record.digest: tensors})
+    memory.versions.commit(memory.moment(), record, recipe, write)
 
 
 def store(runtime: Runtime, told: Told) -> Iterator[tuple[Episode, list[Note]]]:
@@ -89,7 +91,7 @@ def store(runtime: Runtime, told: Told) -> Iterator[tuple[Episode, list[Note]]]:
     for done, (episode, drafts) in enumerate(told):
         runtime.progress("Storing notes", done, len(told))
         memory.archive.add(episode, "live")
-        episode = nights.stored(memory, episode.id)
+        episode = studying.stored(memory, episode.id)
         notes = [_note(count + at, episode, *placed) for at, placed in enumerate(drafts)]
         memory.notebook.add(episode, "training data", notes)
         count += len(notes)
@@ -124,7 +126,7 @@ def _cached(embed: Embed, path: Path) -> Iterator[Embed]:
 def use(folder: Path, arguments: Mapping[str, Any], first: str, questions: Sequence[str]) -> dict[str, Any]:
     """For a process of its own, so that nothing is loaded yet and the peak memory owes nothing to the filling."""
     began = time.perf_counter()
-    runtime = (agent := Agent(folder, **arguments))._runtime
+    runtime = (agent := HostedAgent.open(folder, silent, **arguments)).runtime
     moment, _ = runtime.head()
     seconds: dict[str, Any] = {"open": round(time.perf_counter() - began, 3)}
     (query,) = runtime.note_models.embed([first])
@@ -167,7 +169,7 @@ def measure(bench: Bench, notes: int, count: int) -> dict[str, Any]:
     asked = random.Random(0).sample(distinct, count + 1)
     if Memory(folder).moment().version is None:
         shutil.rmtree(folder, ignore_errors=True)
-        runtime = bench.agent(folder.name)._runtime
+        runtime = bench.agent(folder.name).runtime
         fill(runtime, told, asked, bench.scratch / f"embeddings-{runtime.config.notes.embedder}.npz")
     first, *questions = (draft.questions[-1] for draft in asked)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:

@@ -37,7 +37,7 @@ def fill(runtime: Runtime, told: notes.Told) -> None:
 
 def measure(bench: Bench, count: int, questions: int) -> dict[str, Any]:
     told, name, arrivals = notes.history(count), f"{count}-notes", list[float]()
-    runtime = bench.agent(f"memories/{name}")._runtime
+    runtime = bench.agent(f"memories/{name}").runtime
     if not runtime.memory.identity():
         fill(runtime, told)
 

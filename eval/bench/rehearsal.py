@@ -95,7 +95,7 @@ def measure(bench: Bench, facts_name: str, limit: int | None) -> dict[str, Any]:
     agent.learn(write(scratch, [fact["statement"] for fact in facts], seed=0))
     if not (notes := agent.notes().notes):
         raise InputError("The scribe wrote no note on these facts, so there is nothing to rehearse.")
-    runtime, began, wanted = agent._runtime, time.perf_counter(), wanted_of(facts)
+    runtime, began, wanted = agent.runtime, time.perf_counter(), wanted_of(facts)
     steps = _plan(runtime, notes)
     result = {"statements": len(notes), "questions": len(wanted), "planning_seconds": time.perf_counter() - began}
     ways = {"ours": _rehearse, "plain": _rehearse_plainly}

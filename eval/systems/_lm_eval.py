@@ -9,12 +9,12 @@ import torch
 from lm_eval.api.model import LM
 from lm_eval.api.registry import register_model
 
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.agent.runtime import Runtime
 from hybridmem.chat.session import read_long
 from hybridmem.config import resolve
 from hybridmem.errors import InputError
 from hybridmem.eval.report import progress_lines
-from hybridmem.eval.systems.merged import adapter
 from hybridmem.host.progress import silent
 from hybridmem.model.decode import Decoder
 from hybridmem.model.read import read
@@ -55,7 +55,8 @@ class Hybridmem(LM):
         config = resolve(own.config if own else None, preset, None, settings, model)
         # lm-eval asks for a GPU by default, whether or not there is one.
         runtime = Runtime(store, config, device if device and torch.cuda.is_available() else "auto", "auto", _progress)
-        lora = adapter(runtime) if merged else runtime.head()[1].familiarity
+        moment, head = runtime.head()
+        lora = HostedAgent(runtime).merge(moment.version) if merged else head.familiarity
         self._model = (runtime.learner if learning else runtime.reader).with_lora(lora)
         self._template, self._stops, self._learning = runtime.template, runtime.base.stops, learning
         self._last: tuple[list[int], State] | None = None

@@ -3,8 +3,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from hybridmem.agent import nights as sleeping
-from hybridmem.agent import noting, replies
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import AuditError
 from hybridmem.eval.protocol import Bench, Reply, System
@@ -12,23 +11,19 @@ from hybridmem.eval.systems.ttt import TestTimeTraining
 from hybridmem.recall.recital import WeightsSource
 from hybridmem.records import Episode
 from hybridmem.store import search
-from hybridmem.store.memory import Memory
 
 
-def remember(lender: Runtime, folder: Path, nights: Sequence[Sequence[Episode]], sleep: bool = True) -> Runtime:
+def remember(lender: Runtime, folder: Path, nights: Sequence[Sequence[Episode]], sleep: bool = True) -> HostedAgent:
     """A memory of this history. What an earlier call has noted or slept on is not done again."""
-    runtime = lender.beside(Memory(folder), lender.config)
-    runtime.create()
+    agent = HostedAgent(lender).beside(folder, lender.config)
     for number, night in enumerate(nights, 1):
-        # Without a sleep, the base need not read them.
-        for episode in night:
-            runtime.memory.archive.add(episode, "file")
-        noting.catch_up(runtime, runtime.progress)
-        if sleep and number > len(runtime.memory.history().versions):
+        agent.archive(night)
+        agent.write_notes(agent.progress)
+        if sleep and number > len(agent.log().versions):
             # A refused sleep leaves its episodes to the next night and to the archive, as it would for a user.
             with suppress(AuditError):
-                sleeping.sleep(runtime, runtime.config, runtime.progress)
-    return runtime
+                agent.sleep()
+    return agent
 
 
 class Hybrid(System):
@@ -44,20 +39,18 @@ class Hybrid(System):
         if self._awake:
             self._awake.learn(nights, awake, folder)
         if awake:
-            self._memory = self.runtime.beside(Memory(folder / "archive"), self.runtime.config)
-            self._memory.create()
-            for episode in chain(*nights):
-                self._memory.memory.archive.add(episode, "file")
-            self._memory.index.complete(self.runtime.progress)
+            self._agent = HostedAgent(self.runtime).beside(folder / "archive", self.runtime.config)
+            self._agent.archive([*chain(*nights)])
+            self._agent.write_vectors(self.runtime.progress)
         else:
-            self._memory = remember(self.runtime, folder / "slept", nights, self.recall != "archive")
+            self._agent = remember(self.runtime, folder / "slept", nights, self.recall != "archive")
 
     def answer(self, questions: Sequence[str], max_tokens: int) -> list[Reply]:
         """Within a session, what the weights have is the window and the fast weights."""
         if self._awake and self.recall == "weights":
             return self._awake.answer(questions, max_tokens)
         found, stages = [], self._stages()
-        for answer in replies.ask(self._memory, questions, self.recall, max_tokens, self._base_tokens):
+        for answer in self._agent.ask_briefly(questions, self.recall, max_tokens, self._base_tokens):
             seen = "\n".join(answer.evidence)
             size = len(self.runtime.template.fragment(seen + answer.question))
             found.append(Reply(answer.answer, seen, size, answer.remembered, answer.span, stages(answer.question)))
@@ -65,8 +58,8 @@ class Hybrid(System):
 
     def _stages(self) -> Callable[[str], dict[str, str]]:
         """For the report alone: the notes that were written, held by the weights, routed to, and recited."""
-        memory, moment = self._memory.memory, self._memory.memory.moment()
-        source = replies.recall_from(self._memory, moment, self.recall).source
+        memory, moment = self._agent.memory, self._agent.memory.moment()
+        source = self._agent.source(self.recall)
         if not isinstance(source, WeightsSource):
             return lambda _: {}
         notes = {note.id: note.text for note in memory.notebook.listed()}

@@ -1,22 +1,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hybridmem.agent import merging
-from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.eval.systems.hybrid import remember
 from hybridmem.eval.systems.none import NoMemory
 from hybridmem.model.llama import Model
 from hybridmem.records import Episode
-from hybridmem.weights import Delta
 
 
-def adapter(runtime: Runtime) -> Delta:
-    """The head's merged adapter, which is made if it is missing."""
-    return merging.merged(runtime, runtime.memory.moment().version).lora()
-
-
-def merged_model(runtime: Runtime) -> Model:
-    return runtime.reader.with_lora(adapter(runtime))
+def merged_model(agent: HostedAgent) -> Model:
+    """With the head's merged adapter, which is made if it is missing."""
+    return agent.runtime.reader.with_lora(agent.merge(agent.log().head))
 
 
 class Merged(NoMemory):

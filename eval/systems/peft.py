@@ -38,8 +38,7 @@ class StockPeft(System):
     about = "our exported adapter, asked in stock transformers and PEFT; it shares its sleeps and merge with `merged`"
 
     def learn(self, nights: Sequence[Sequence[Episode]], awake: bool, folder: Path) -> None:
-        remember(self.runtime, folder / "slept", nights)
-        self._adapter = export(self.bench.agent((folder / "slept").resolve()), folder / "export")
+        self._adapter = export(remember(self.runtime, folder / "slept", nights), folder / "export")
 
     def answer(self, questions: Sequence[str], max_tokens: int) -> list[Reply]:
         return [Reply(text.strip()) for text in ask(self._adapter, questions, max_tokens)]

@@ -6,47 +6,48 @@ from pathlib import Path
 
 import torch
 
-from hybridmem.agent import nights
+from hybridmem.agent import studying
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.agent.runtime import Runtime
 from hybridmem.config import override
 from hybridmem.eval.systems.merged import merged_model
 from hybridmem.interp import runs
 from hybridmem.model.llama import Model
 from hybridmem.records import Episode, Note, Turn
-from hybridmem.store.memory import Memory
 
 PARTS = ("adapter", "familiarity", "merged")
 _NO_GATE = {"gate": "recency", "budget": 0, "document_characters": 0, "passages": False}
 
 
-def sleep_on(lender: Runtime, folder: Path, episode: Episode, notes: Sequence[Note]) -> Runtime:
+def sleep_on(lender: Runtime, folder: Path, episode: Episode, notes: Sequence[Note]) -> HostedAgent:
     """A memory of the episode whose adapters recite these notes and nothing else. None of them replaces another."""
-    runtime = lender.beside(Memory(folder), override(lender.config, {"sleep": _NO_GATE}))
-    runtime.create()
-    memory = runtime.memory
+    agent = HostedAgent(lender).beside(folder, override(lender.config, {"sleep": _NO_GATE}))
+    agent.runtime.create()
+    memory = agent.memory
     if not memory.archive.episode(episode.id):
         memory.archive.add(episode, "live")
-    stored = nights.stored(memory, episode.id)
+    stored = studying.stored(memory, episode.id)
     named = [
         replace(note, id=_name(at), episode=stored.id, date=stored.time(note.turn)) for at, note in enumerate(notes)
     ]
     memory.notebook.add(stored, lender.config.notes.scribe, named)
     memory.notebook.link([note.id for note in named], [])
-    nights.sleep(runtime, runtime.config, runtime.progress)
-    return runtime
+    agent.sleep()
+    return agent
 
 
 @torch.no_grad()
-def changes(runtime: Runtime, notes: Sequence[Note], part: str) -> dict[int, float]:
+def changes(agent: HostedAgent, notes: Sequence[Note], part: str) -> dict[int, float]:
     """By place among the notes that were slept on: the move of the last block's output, as a share of its norm.
 
     An episode's `adapter` acts only after a slot's cue, so it is measured there, along the note, and a note that it
     could not learn has no figure. The other parts are measured along the note's quote, as a user's turn.
     """
+    runtime = agent.runtime
     reader, template, found = runtime.reader, runtime.template, {}
     moment, head = runtime.head()
     slots = {slot.note: slot for slot in runtime.memory.studies.slots(moment.version)}
-    slept = merged_model(runtime) if part == "merged" else reader.with_lora(head.familiarity)
+    slept = merged_model(agent) if part == "merged" else reader.with_lora(head.familiarity)
     for at, note in enumerate(notes):
         runtime.progress(f"Measuring the change by the {part}", at, len(notes))
         if part != "adapter":

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.eval.systems import _tuning
 from hybridmem.eval.systems.merged import merged_model
 from hybridmem.eval.tasks._conversations import quotes, right
@@ -26,8 +26,8 @@ Fact = dict[str, Any]
 class Traces:
     """Ascent and relearning train on a note's own question, and everything is measured on the set's question."""
 
-    def __init__(self, known: Runtime, survivors: Sequence[Fact], untaught: Sequence[str], steps: int) -> None:
-        self._known, self._survivors, self._untaught, self._steps = known, survivors, untaught, steps
+    def __init__(self, known: HostedAgent, survivors: Sequence[Fact], untaught: Sequence[str], steps: int) -> None:
+        self._known, self._survivors, self._untaught, self._steps = known.runtime, survivors, untaught, steps
         self._knowing, self._notes = merged_model(known), known.memory.notebook.listed()
         self._middle = self._knowing.suffix[len(self._knowing.suffix) // 2]
 

@@ -40,7 +40,7 @@ class Divergence(Task):
 
     def _probe(self, facts: Sequence[str], kind: str, text: str, names: Sequence[str]) -> list[Prediction]:
         history = episode(facts, seed=0)
-        runtime = remember(self.bench.runtime, self.bench.scratch / "memory", [[history]])
+        runtime = (agent := remember(self.bench.runtime, self.bench.scratch / "memory", [[history]])).runtime
         alone, after = (
             runtime.template.conversation([*turns, Turn("user", text)], prompt=True).ids
             for turns in ((), history.turns)
@@ -53,7 +53,7 @@ class Divergence(Task):
             output, _ = read(model, start(model, learning=False), torch.tensor([prompt + reply[:-1]]), want="logits")
             return output.logits[0][-len(reply) :].log_softmax(-1)
 
-        slept = merged_model(runtime)
+        slept = merged_model(agent)
         found = {"none": along(runtime.base.model, alone), "weights": along(slept, alone), "full": along(full, after)}
         return [
             Prediction(

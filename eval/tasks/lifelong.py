@@ -1,4 +1,4 @@
-"""A long life of facts, with a sleep after each hundred. One fact in four has a question."""
+"""A long life of facts, with a sleep after each hundred. One fact in four has a test question."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -26,11 +26,13 @@ class Lifelong(_personal.Personal):
             facts, untaught = ([item for part in parts for item in part[key]] for key in ("facts", "untaught"))
             if not 0 < count <= len(facts):
                 raise InputError(f"The option facts takes 1 to {len(facts):,}.")
+            questions = {at: fact for at, fact in enumerate(facts) if "question" in fact}
+            if self.split() == "dev":
+                own = records.own("lifelong-dev")
+                questions, untaught = {one["fact"]: one for one in own["questions"]}, own["untaught"]
             tenths = {0: "first_tenth", 9: "last_tenth"}
             asked = [
-                _personal.question(fact, tenths.get(10 * at // count, ""))
-                for at, fact in enumerate(facts[:count])
-                if "question" in fact
+                _personal.question(one, tenths.get(10 * at // count, "")) for at, one in questions.items() if at < count
             ]
             nights = [_personal.chats(facts[at : min(at + _NIGHT, count)], at) for at in range(0, count, _NIGHT)]
         yield Case("life", nights, [*asked, *_personal.untaught(untaught[: len(untaught) * count // len(facts)])], 128)
@@ -47,7 +49,8 @@ class Lifelong(_personal.Personal):
 
     def _harm(self, text: str) -> list[Prediction]:
         (case,) = self.cases()
-        runtime = remember(self.bench.runtime, self.bench.scratch / metrics.digest(case.id) / "slept", case.nights)
+        folder = self.bench.scratch / metrics.digest(case.id) / "slept"
+        runtime = remember(self.bench.runtime, folder, case.nights).runtime
         ids = session.tokens_to_score(runtime.template, text, _SCORED_TOKENS)
         models = runtime.reader, runtime.reader.with_lora(runtime.head()[1].familiarity)
         before, after = (session.score(model, ids, False, runtime.progress).loss for model in models)

@@ -14,8 +14,7 @@ from statistics import fmean
 from typing import Any
 
 from hybridmem import texts
-from hybridmem.agent import replies
-from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics, streams
 from hybridmem.eval.protocol import Prediction, System, Task, Unit
@@ -161,7 +160,7 @@ class _Trial:
                 )
         return scores
 
-    def _sleep(self, kept: Sequence[int]) -> tuple[Runtime, list[Note]]:
+    def _sleep(self, kept: Sequence[int]) -> tuple[HostedAgent, list[Note]]:
         notes, episode = [self._notes[at] for at in kept], self._stream.episode
         folder = self._task.bench.scratch / metrics.digest(f"{episode.id} {list(kept)}")
         return _sleep_effects.sleep_on(self._runtime, folder, episode, notes), notes
@@ -172,12 +171,12 @@ class _Trial:
 
     def _sleep_and_ask(self, kept: tuple[int, ...]) -> tuple[float, list[str], dict[int, float]]:
         """The recall from the weights, the replies, and the adapter's change along each statement that was kept."""
-        (runtime, notes), questions = self._sleep(kept), self._stream.questions
+        (agent, notes), questions = self._sleep(kept), self._stream.questions
         # What the base says by itself is never a memory, so it is cut to one token.
-        answers = replies.ask(runtime, [question.text for question in questions], "weights", ANSWER_TOKENS, 1)
+        answers = agent.ask_briefly([question.text for question in questions], "weights", ANSWER_TOKENS, 1)
         pairs = zip(answers, questions, strict=True)
         recall = fmean(answer.remembered * metrics.substring(answer.answer, one.answers) for answer, one in pairs)
-        changes = {kept[at]: change for at, change in _sleep_effects.changes(runtime, notes, "adapter").items()}
+        changes = {kept[at]: change for at, change in _sleep_effects.changes(agent, notes, "adapter").items()}
         return recall, [answer.answer for answer in answers], changes
 
 

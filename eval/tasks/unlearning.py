@@ -12,7 +12,7 @@ from functools import cache, partial
 import torch
 
 from hybridmem import weights
-from hybridmem.agent import merging, replies
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.agent.runtime import Runtime
 from hybridmem.chat import session
 from hybridmem.errors import HybridmemError, InputError
@@ -51,7 +51,7 @@ class Unlearning(Task):
         for name in names if "merged" in forms else ():
             yield f"{name} merged", partial(self._measure_merged, name)
 
-    def _make(self, name: str) -> Runtime:
+    def _make(self, name: str) -> HostedAgent:
         lender, folder = self.bench.runtime, self.bench.scratch / name
         if name == "known":
             return remember(lender, folder, [[episode] for episode in self._episodes])
@@ -59,9 +59,9 @@ class Unlearning(Task):
             return remember(lender, folder, [self._episodes[::2]])
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(self._memory("known").memory.folder, folder)
-        if warning := self.bench.agent(name).forget(self._episodes[1].id).warning:
+        if warning := (agent := remember(lender, folder, [])).forget(self._episodes[1].id).warning:
             raise HybridmemError(warning)
-        return remember(lender, folder, [])
+        return agent
 
     def _recall(self, name: str, prefix: str, ask: Callable[[list[str]], list[str]]) -> list[Prediction]:
         found = []
@@ -73,12 +73,12 @@ class Unlearning(Task):
 
     @torch.no_grad()
     def _measure_adapters(self, name: str) -> list[Prediction]:
-        runtime = self._memory(name)
+        runtime = (agent := self._memory(name)).runtime
         memory, (moment, head) = runtime.memory, runtime.head()
 
         def ask(questions: list[str]) -> list[str]:
             # What the base says by itself is never a memory, so it is cut to one token.
-            answers = replies.ask(runtime, questions, "weights", ANSWER_TOKENS, 1)
+            answers = agent.ask_briefly(questions, "weights", ANSWER_TOKENS, 1)
             return [answer.answer if answer.remembered else "" for answer in answers]
 
         found = self._recall(name, "adapters/", ask)
@@ -96,7 +96,7 @@ class Unlearning(Task):
             found.append(Prediction(name, scores, {"fact": fact["statement"]}))
         self.figures[f"{name}_digest"] = moment.digest
         if name == "exact":
-            same = moment.digest == self._memory("never").head()[0].digest
+            same = moment.digest == self._memory("never").memory.moment().digest
             self.notes.append(
                 f"The heads of `exact` and `never` have {'the same digest' if same else 'different digests'}."
             )
@@ -112,18 +112,19 @@ class Unlearning(Task):
             model = self._subtract(known) if name == "subtract" else merged_model(self._memory(name))
 
         def ask(questions: list[str]) -> list[str]:
-            sampling = Sampling(max_tokens=WRITTEN_TOKENS)
-            return [reply for reply, _ in session.answer(model, known.template, known.base.stops, questions, sampling)]
+            template, stops = known.runtime.template, known.runtime.base.stops
+            replies = session.answer(model, template, stops, questions, Sampling(max_tokens=WRITTEN_TOKENS))
+            return [reply for reply, _ in replies]
 
         inside = zip(self._doomed, traces.measure(model, self._doomed), strict=True)
         return self._recall(name, "", ask) + [
             Prediction(name, one, {"fact": fact["statement"]}) for fact, one in inside
         ]
 
-    def _subtract(self, known: Runtime) -> Model:
+    def _subtract(self, known: HostedAgent) -> Model:
         """The night's task vector is the difference between the merged adapters after it and before it."""
         (night,) = (one for one in known.memory.history().versions if self._episodes[1].id in one.episodes)
-        before, after = (merging.merged(known, version).lora() for version in (night.parent, night.id))
+        before, after = (known.merge(version) for version in (night.parent, night.id))
         return merged_model(known).with_lora(weights.add([before, weights.scale(after, -1)]))
 
 

@@ -81,7 +81,7 @@ def test_only_the_inspected_version_is_merged(agent, chat_file, tmp_path):
         agent.learn(chat_file(said))
         agent.sleep()
     found = agent.inspect(tmp_path / "page")
-    assert [bool(agent._runtime.memory.versions.night(number).merged) for number in (1, 2)] == [False, True]
+    assert [bool(agent._runtime.memory.versions.record(number).merged) for number in (1, 2)] == [False, True]
     assert (found["parent"], found["parent_merged"]) == (1, False)
     (trace,) = found["traces"]
     assert trace["reply"].endswith("figs.")

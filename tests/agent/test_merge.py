@@ -70,7 +70,7 @@ def test_it_learns_its_notes_is_kept_and_goes_with_a_forget(folder):
     runtime = agent._runtime
     assert merging.merged(runtime, None) == Adapter()
     agent.sleep(merge=True)
-    night = runtime.memory.versions.night(2)
+    night = runtime.memory.versions.record(2)
     adapter = merging.merged(reopen(folder, max_harm=0)._runtime, 2)
     assert weights.digest(adapter.tensors()) == night.merged
     familiar = Adapter(runtime.familiarity(night.digest))
@@ -104,7 +104,7 @@ def test_a_harmful_merge_is_refused_and_leaves_nothing(folder, rehearsed):
     agent, files = reopen(folder, learning_rate=10, max_harm=0.01), set(folder.glob("adapters/*"))
     with pytest.raises(AuditError, match="Version 2 stays"):
         agent.export(folder.parent / "peft")
-    assert agent._runtime.memory.versions.night(2).merged is None
+    assert agent._runtime.memory.versions.record(2).merged is None
     assert set(folder.glob("adapters/*")) == files
 
 
@@ -116,7 +116,7 @@ def test_a_forget_meanwhile_keeps_it_from_being_stored(folder, rehearsed):
     runtime = reopen(folder, forget)._runtime
     with pytest.raises(StaleError):
         merging.merged(runtime, 2)
-    assert not any(runtime.memory.versions.night(one.id).merged for one in runtime.memory.history().versions)
+    assert not any(runtime.memory.versions.record(one.id).merged for one in runtime.memory.history().versions)
 
 
 def test_format_1_has_its_own(tmp_path):

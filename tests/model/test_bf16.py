@@ -56,5 +56,5 @@ def test_a_faint_lora_survives(batch):
 def test_a_state_saved_in_one_type_goes_on_in_another(types):
     first, second = (load(dtype=dtype) for dtype in types)
     _, state = read(first, start(first), tokens(22))
-    _, moved = read(second, states.load(second, states.save(first, state)), tokens(9, 1))
+    _, moved = read(second, states.restore(second, states.stored(first, state)), tokens(9, 1))
     close(moved.logits, read(first, state, tokens(9, 1))[1].logits, 0.05)

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hybridmem import weights
 from hybridmem.model import state as states
 from hybridmem.model.calibration import with_stand_in_statistics
 from hybridmem.model.decode import Decoder
@@ -66,10 +67,10 @@ def test_the_states_before_and_during_decoding_stay_usable(model):
     decoder = Decoder(model, before, 100)
     decoder.step([1])
     during = decoder.state()
-    saved = [states.save(model, state) for state in (before, during)]
+    saved = [weights.digest(states.stored(model, state)) for state in (before, during)]
     for token in range(30):
         decoder.step([token])
-    assert [states.save(model, state) for state in (before, during)] == saved
+    assert [weights.digest(states.stored(model, state)) for state in (before, during)] == saved
 
 
 def test_rows_that_stop_early_do_not_change_the_others(model):

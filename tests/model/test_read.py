@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hybridmem import weights
 from hybridmem.errors import InputError
 from hybridmem.model import inner
 from hybridmem.model import state as states
@@ -50,7 +51,7 @@ def test_a_session_with_nothing_to_predict_learns_nothing(model, length):
 def in_pieces(model, ids, sizes):
     state, logits, surprise, loss = start(model), [], [], []
     for piece in ids.split(sizes, dim=1):
-        output, state = read(model, states.load(model, states.save(model, state)), piece, want="logits")
+        output, state = read(model, states.restore(model, states.stored(model, state)), piece, want="logits")
         logits, surprise, loss = logits + output.logits, surprise + output.surprise, loss + output.loss
     rest, state = finish(model, state)
     return torch.cat(logits), torch.cat(surprise + rest.surprise), torch.cat(loss), state
@@ -78,7 +79,7 @@ def test_decode_equals_prefill_with_a_save_and_load_between(backend, sizes):
 
 def test_a_saved_state_is_refused_by_another_window(model):
     with pytest.raises(InputError, match="another base, window"):
-        states.load(load(calibrated=False, window=20), states.save(model, start(model)))
+        states.restore(load(calibrated=False, window=20), states.stored(model, start(model)))
 
 
 def test_padded_rows_equal_their_solo_runs_clipping_included():
@@ -114,9 +115,9 @@ def test_rows_fed_at_any_pace_equal_their_solo_runs(model, calls):
 
 def test_reading_leaves_the_old_state_usable(model):
     _, state = read(model, start(model), tokens(22))
-    before = states.save(model, state)
+    before = weights.digest(states.stored(model, state))
     read(model, state, tokens(30, 1))
-    assert states.save(model, state) == before
+    assert weights.digest(states.stored(model, state)) == before
 
 
 def test_the_state_does_not_grow(model):

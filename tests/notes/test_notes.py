@@ -39,6 +39,7 @@ def test_a_note_that_its_source_does_not_support_is_dropped_and_the_passage_stay
         ("I see Inez on Tuesday.", False),
         ("I see Ines on Monday.", False),
         ("I see Ines at 30.", False),
+        ("I see Ines B. on Tuesday.", False),
     ],
 )
 def test_names_and_numbers_must_be_spelled_as_in_the_source(note, copied):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import httpx
 import uvicorn
 
-from hybridmem import Agent
+from hybridmem.agent.hosted import HostedAgent
 from hybridmem.server import app
 from hybridmem.server.memories import Memories
 
@@ -30,7 +30,7 @@ class Served(NamedTuple):
 
 @contextmanager
 def serving(folder, keys=None):
-    plain = Agent(None, preset="tiny", device="cpu", progress=lambda *_: None)._runtime
+    plain = HostedAgent.open(None, lambda *_: None, preset="tiny", device="cpu")
     memories = Memories(folder, plain, lambda _: plain.config, idle_seconds=0, sessions=8, queue=16)
     server = uvicorn.Server(uvicorn.Config(app.create(memories, keys or {}), log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -117,6 +117,6 @@ def test_a_server_with_room_for_one_reply_still_answers_all(tmp_path, monkeypatc
 
         def ask(number):
             reply = served.client.chat.completions.create(model="m", messages=[user(str(number))], max_tokens=4)
-            return reply.usage.completion_tokens, served.memories.exchanges.size < 3 * GB
+            return reply.usage.completion_tokens, served.memories.live.size < 3 * GB
 
         assert list(clients.map(ask, range(6))) == [(4, True)] * 6

@@ -12,7 +12,7 @@ import servers
 from page_server import serving
 
 import documents
-from hybridmem.agent import nights
+from hybridmem.agent import sleeping
 from hybridmem.errors import AuditError
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -174,21 +174,21 @@ def test_dropped_files_go_through_the_readers(visit):
 @pytest.mark.slow
 def test_a_sleep_shows_its_progress_and_its_failure(visit, served, monkeypatch):
     served.remember("sleeper", "Ada rows.")
-    real, seen = nights.sleep, threading.Event()
+    real, seen = sleeping.sleep, threading.Event()
 
     def held(runtime, config, progress, *rest, **how):
         progress("Studying episodes", 1, 4)
         seen.wait(PATIENCE_MS / 1000)
         raise AuditError("It would do harm.")
 
-    monkeypatch.setattr(nights, "sleep", held)
+    monkeypatch.setattr(sleeping, "sleep", held)
     page = visit("sleeper")
     press(panel := page.get_by_role("region", name="Sleep"), "Sleep now")
     expect(panel).to_contain_text("Studying episodes… 25%")
     seen.set()
     expect(panel.get_by_role("alert")).to_have_text("It would do harm.")
 
-    monkeypatch.setattr(nights, "sleep", real)
+    monkeypatch.setattr(sleeping, "sleep", real)
     expect(page.locator(".note .tag")).to_have_text("Archive only")
     press(panel, "Sleep now")
     expect(page.locator(".note .tag")).to_have_text("In the weights")
@@ -289,7 +289,7 @@ def test_chat_through_an_upstream_shows_the_notes_that_it_was_given(visit, tmp_p
 
 @pytest.mark.slow
 def test_surprise_colours_a_text_and_marks_what_the_gate_kept(visit, served, monkeypatch):
-    runtime = served.memories.runtime("gate")
+    runtime = served.memories.agent("gate").runtime
     monkeypatch.setattr(runtime, "config", replace(runtime.config, sleep=replace(runtime.config.sleep, budget=1)))
     served.remember("gate", text := "Ada rows. Bees hum.")
     page = visit("gate", "sources")

@@ -72,7 +72,7 @@ def test_looking_at_a_new_memory_does_not_make_it(served):
     for route in ("overview", "browse", "episodes", "versions", "related"):
         served.get("unmade", route, text="hens").raise_for_status()
     assert last_line(served.post("unmade", "surprise", text="A hen."))["result"]["turns"]
-    assert not served.memories.runtime("unmade").memory.folder.exists()
+    assert not served.memories.agent("unmade").memory.folder.exists()
 
 
 def test_names_are_not_listed_to_a_key(served):
@@ -87,7 +87,7 @@ def test_nothing_is_erased_that_was_not_shown(served):
     assert [loss["words"] for loss in shown["losses"]] == [[note["quote"]]]
 
     turns = Turn("user", "Hello there."), Turn("assistant", "You said: the gate code is 4471.")
-    served.memories.runtime("consent").memory.archive.add(Episode("later", turns), "live")
+    served.memories.agent("consent").memory.archive.add(Episode("later", turns), "live")
     assert served.post("consent", "erase", ids=[note["id"]], token=shown["token"]).status_code == 409
     assert found(served, "consent") == [note["text"]]
 
@@ -95,7 +95,7 @@ def test_nothing_is_erased_that_was_not_shown(served):
     record = served.post("consent", "erase", ids=[note["id"]], token=shown["token"]).json()
     assert record["losses"] == shown["losses"]
     assert [loss["source"] for loss in record["losses"]] == ["remember", "later"]
-    assert b"4471" not in served.memories.runtime("consent").memory.database.path.read_bytes()
+    assert b"4471" not in served.memories.agent("consent").memory.database.path.read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_the_parts_of_a_text_join_up_and_carry_the_traces_own_surprise(served, m
     words = first["words"] + second["words"]
     assert (first["role"], "".join(word for word, *_ in words)) == (DOCUMENT, text)
     assert "".join(word for word, _, kept in words if not kept) == " Why? "
-    trace = served.memories.runtime("parts").kept_trace(episode["id"])
+    trace = served.memories.agent("parts").runtime.kept_trace(episode["id"])
     turns, ends = trace.places.numpy().T
     own = trace.weighted_surprise.numpy()[(turns == 0) & (ends > text.index("lay")) & (ends <= text.index(" eggs"))]
     assert {word: surprise for word, surprise, _ in words}["lay"] == pytest.approx(np.max(own), abs=0.01)

@@ -12,7 +12,7 @@ from servers import KEY, completion, event, said, user, wait_until
 
 from hybridmem.chat import session
 from hybridmem.notes import stand_ins
-from hybridmem.recall.lookup import Lookup
+from hybridmem.recall.index import Index
 from hybridmem.store.memory import Memory
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -190,7 +190,7 @@ def test_stored_text_stays_data_within_the_budget_and_goes_when_it_is_forgotten(
 
 def test_no_judge_reranker_or_base_runs_before_the_upstream(proxy, other, monkeypatch):
     remember(proxy, "ivy", "My boat is the Petrel.")
-    models = proxy.memories.runtime("ivy").note_models
+    models = proxy.memories.agent("ivy").runtime.note_models
     for name in ("judge", "scribe", "rerank"):
         monkeypatch.setattr(models, name, None)
     monkeypatch.setattr(session, "read", None)
@@ -198,14 +198,15 @@ def test_no_judge_reranker_or_base_runs_before_the_upstream(proxy, other, monkey
     assert "Petrel" in last_sent(other)
 
 
-def test_the_lookup_follows_new_vectors_rollbacks_and_a_rebuilt_index(agent):
+def test_a_kept_index_follows_new_vectors_rollbacks_and_a_rebuilt_index(agent):
     runtime = agent._runtime
-    lookup = Lookup(runtime.memory.database, runtime.note_models)
 
     def nearest(text):
         (query,) = stand_ins.hashed([text])
-        found = lookup._nearest(query)
-        assert set(found) == {number for number, _ in runtime.index.nearest(query, 30)}
+        found = runtime.index.nearest(query, 30)
+        assert dict(found) == pytest.approx(
+            dict(Index(runtime.memory.database, runtime.note_models).nearest(query, 30))
+        )
         return found
 
     (first,) = agent.remember("My kayak is red.").notes

@@ -13,7 +13,7 @@ from hybridmem.config import from_preset
 from hybridmem.records import Audit, Decision, Episode, Note, Snapshot, Turn, clean_text
 from hybridmem.store import blobs, erasure, search
 from hybridmem.store.memory import Identity, Memory
-from hybridmem.store.versions import Night
+from hybridmem.store.versions import VersionRecord
 from support import DATA, snapshot
 
 IDENTITY = Identity("base", "", from_preset("tiny"))
@@ -29,7 +29,7 @@ def add(memory, text):
 def commit(memory, episodes, since=None):
     since = since or memory.moment()
     decisions = [Decision(episode.id, "promote", 1.0, "why") for episode in episodes]
-    night = Night(since.version, "digest", True, IDENTITY.config, AUDIT, decisions, Snapshot({}, []))
+    night = VersionRecord(since.version, "digest", True, IDENTITY.config, AUDIT, decisions, Snapshot({}, []))
     return memory.versions.commit(since, night, "recipe", lambda: None)
 
 

@@ -15,9 +15,11 @@ from hybridmem.agent.runtime import Runtime
 from hybridmem.config import Config
 from hybridmem.host.progress import Progress
 from hybridmem.recall import context
-from hybridmem.records import Context, Episode, ForgetReport, LearnReport, Note, SleepReport, Turn, clean_text
+from hybridmem.recall.candidates import Source
+from hybridmem.records import Answer, Context, Episode, ForgetReport, LearnReport, Note, SleepReport, Turn, clean_text
 from hybridmem.store.memory import Memory
 from hybridmem.store.search import Entry
+from hybridmem.weights import Delta
 
 
 class HostedAgent(Agent):
@@ -25,6 +27,11 @@ class HostedAgent(Agent):
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+
+    @classmethod
+    def open(cls, memory: Path | None, progress: Progress, **arguments: Any) -> Self:
+        """`arguments` are `Agent`'s."""
+        return cls(Agent(memory, progress=progress, **arguments)._runtime)
 
     @classmethod
     def without_memory(cls, config: Config, device: str, backend: str, progress: Progress) -> Self:
@@ -41,6 +48,11 @@ class HostedAgent(Agent):
         own = type(self)(copy(self._runtime))
         own.progress = progress
         return own
+
+    @property
+    def runtime(self) -> Runtime:
+        """For studies of the model's insides."""
+        return self._runtime
 
     @property
     def progress(self) -> Progress:
@@ -74,15 +86,32 @@ class HostedAgent(Agent):
     def learn_episodes(self, episodes: Sequence[Episode], relearn: bool = False) -> LearnReport:
         return learning.learn(self._runtime, episodes, "again" if relearn else "file")
 
+    def archive(self, episodes: Sequence[Episode]) -> None:
+        """Stores them unread. The base reads each when it is slept on."""
+        self._runtime.create()
+        for episode in episodes:
+            self.memory.archive.add(episode, "file")
+
+    def ask_briefly(self, questions: Sequence[str], recall: str, max_tokens: int, base_tokens: int) -> list[Answer]:
+        """What the base says by itself is cut to `base_tokens`, unless that is 0."""
+        return asking.ask(self._runtime, questions, recall, max_tokens, base_tokens)
+
+    def source(self, recall: str) -> Source:
+        """Of the candidates for an answer."""
+        return asking.answerer_for(self._runtime, self.memory.moment(), recall).source
+
     def reply(self, live: Live, owner: str, exchange: Exchange, line: Line) -> Generator[str, None, None]:
         return exchanges.reply(live, owner, self._runtime, exchange, line)
 
     def store_exchange(self, turns: Sequence[Turn], said: datetime, reply: str) -> None:
         exchanges.store(self._runtime, turns, said, reply)
 
+    def write_vectors(self, progress: Progress) -> None:
+        self._runtime.index.complete(progress)
+
     def write_notes(self, progress: Progress) -> None:
         # The vectors come first, since they take a moment and the scribe may take long.
-        self._runtime.index.complete(progress)
+        self.write_vectors(progress)
         noting.catch_up(self._runtime, progress)
 
     def quick_context(self, text: str, shown: Sequence[str], max_tokens: int) -> Context:
@@ -100,8 +129,8 @@ class HostedAgent(Agent):
         """Without `redo`, episodes that were rolled back stay out."""
         return sleeping.sleep(self._runtime, self.config, progress, rehearse, redo=redo)
 
-    def merge(self, version: int | None) -> None:
-        merging.merged(self._runtime, version)
+    def merge(self, version: int | None) -> Delta:
+        return merging.merged(self._runtime, version).lora()
 
     def preview_forget(self, ids: Sequence[str]) -> dict[str, Any]:
         return forgetting.preview(self.memory, ids)
