@@ -1,4 +1,4 @@
-# Random weights and a byte tokeniser. It runs every real code path in seconds, and knows nothing.
+# Random weights and a byte tokenizer. It runs every real code path in seconds, and knows nothing.
 model: tiny
 window: 16
 chunk: 4

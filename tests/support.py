@@ -36,7 +36,7 @@ def load(preset="tiny", backend="sdpa", dtype=torch.float32, calibrated=True, **
 
 def calibrate_briefly(monkeypatch):
     """For a test with a base or a cache of its own, which no other test's calibration serves."""
-    monkeypatch.setattr(calibration, "_SAMPLE_TOKENS", 16)
+    monkeypatch.setattr(calibration, "_SAMPLE_TOKENS", 44)
 
 
 def slow(*values):
@@ -65,7 +65,7 @@ def close(found, wanted, tolerance=1e-4):
 
 
 def save_random_llama(folder, shard="1GB", **changes):
-    """A stock transformers model of `tiny`'s size, saved with `tiny`'s tokeniser."""
+    """A stock transformers model of `tiny`'s size, saved with `tiny`'s tokenizer."""
     from transformers import AutoConfig, AutoModelForCausalLM
 
     described = AutoConfig.from_pretrained(tiny.folder()).to_dict() | {"initializer_range": 0.15} | changes

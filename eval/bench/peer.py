@@ -31,7 +31,7 @@ def require(device: torch.device) -> str:
 
 
 def write(base: Base, precision: str, path: Path) -> None:
-    """With no tokeniser, since it is given ids."""
+    """With no tokenizer, since it is given ids."""
     import gguf
 
     shape, described, weights = base.model.architecture, base.description, dict(base.model.weights)

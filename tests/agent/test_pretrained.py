@@ -111,7 +111,7 @@ def beside(host, folder, *paths):
 
 
 def test_a_chat_is_noted_slept_on_and_answered_from_the_weights(host, chat_file, tmp_path):
-    said = ["omg we got a tortoise!! she mostly sleeps lol", "we named her marzipan btw"]
+    said = ["omg we got a tortoise!! she mostly sleeps lol", "her name is marzipan btw"]
     agent = beside(host, tmp_path / "memory", chat_file(*said))
     audit = agent.sleep().audit
     assert audit.new_recall == 1

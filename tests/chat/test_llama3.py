@@ -1,4 +1,4 @@
-"""A memory's life in bf16, on a small random model with a template and a tokeniser like Llama 3's."""
+"""A memory's life in bf16, on a small random model with a template and a tokenizer like Llama 3's."""
 
 import json
 import tracemalloc

@@ -94,7 +94,7 @@ def test_an_unusable_config_is_named(tmp_path, changes, message):
     [
         ("model.safetensors", None, "Only safetensors"),
         ("model.safetensors", b"cut", "is damaged"),
-        ("tokenizer.json", None, "no tokeniser"),
+        ("tokenizer.json", None, "no tokenizer"),
         ("config.json", None, "not a Hugging Face model"),
     ],
 )

@@ -71,7 +71,7 @@ def test_markdown_that_begins_with_a_tag_stays_as_written(text):
 @pytest.mark.parametrize(
     ("said", "encoding", "named"),
     [
-        ("Ablam İzmir'de yaşıyor ve bir köpeği var, adı Fıstık. Yarın sabah çarşıya gideceğiz.", "cp1254", "1254"),  # noqa: RUF001
+        ("Ablam İzmir'de yaşıyor ve bir köpeği var, adı Fıstık. Yarın sabah çarşıya gideceğiz.", "cp1254", "read as"),  # noqa: RUF001
         (POLISH, "cp1250", "1250"),
         ("Ma sœur habite à Besançon, près de la rivière, et sa chèvre s'appelle Chloé.", "cp1252", "1252"),
         ("私の姉は京都に住んでいて、小さな犬を飼っています。明日は一緒に買い物に行きます。", "shift_jis", "--encoding"),

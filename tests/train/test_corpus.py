@@ -1,4 +1,4 @@
-"""From files to training sequences, with the tiny model's byte tokeniser: window 16, chunk 4."""
+"""From files to training sequences, with the tiny model's byte tokenizer: window 16, chunk 4."""
 
 import gzip
 import json
