@@ -68,7 +68,10 @@ def _forget_note(bench: Bench, original: Path, work: Path) -> dict[str, Any]:
     """One more chat tells five facts, and the note on the middle one is forgotten. A twin is told only the others."""
     folder, said, neighbours = shutil.copytree(original, work / "memory"), [*_NEIGHBOURS], dict(_NEIGHBOURS.values())
     agent, memory = bench.agent(folder), Memory(folder)
+    # This loads every model before anything is timed.
+    agent.learn(save(work / "first.json", told("first", ["My umbrella stand is made of teak."])))
     agent.sleep()
+    agent.ask(next(iter(neighbours)), recall="weights", max_tokens=ANSWER_TOKENS)
     size = {"episodes": len(agent.log().episodes), "notes": len(agent.notes(all=True).notes)}
     others, twin_folder = _slots(memory), shutil.copytree(folder, work / "twin")
 

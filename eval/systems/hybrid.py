@@ -16,8 +16,10 @@ from hybridmem.store import search
 def remember(lender: Runtime, folder: Path, nights: Sequence[Sequence[Episode]], sleep: bool = True) -> HostedAgent:
     """A memory of this history. What an earlier call has noted or slept on is not done again."""
     agent = HostedAgent(lender).beside(folder, lender.config)
+    # Stored a second time, a fact that has since been replaced would count as told again.
+    stored = {(episode.source, episode.id) for episode in agent.log().episodes}
     for number, night in enumerate(nights, 1):
-        agent.archive(night)
+        agent.archive([episode for episode in night if (episode.source, episode.id) not in stored])
         agent.write_notes(agent.progress)
         if sleep and number > len(agent.log().versions):
             # A refused sleep leaves its episodes to the next night and to the archive, as it would for a user.

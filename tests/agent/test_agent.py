@@ -10,7 +10,7 @@ from hybridmem import Agent, HybridmemError, InputError, weights
 from hybridmem.chat import session
 from hybridmem.model import checkpoint, tiny
 from hybridmem.records import CUE
-from hybridmem.sleep import study
+from hybridmem.sleep import promotion, study
 from support import adapters, close, harm_general_text, load, save_random_llama, snapshot, tokens, whole
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -43,6 +43,19 @@ def test_the_digest_depends_on_what_was_said_and_not_on_the_order_of_episodes_or
     first = digest("a", FACTS)
     assert digest("reversed", FACTS[::-1]) == digest("apart", FACTS[1:], FACTS[:1]) == first
     assert digest("other", [FACTS[0], "Our hen is called Pip."]) != first
+
+
+def test_familiarity_is_that_of_the_longest_episodes_and_can_be_verified(agent, teach, monkeypatch):
+    monkeypatch.setattr(promotion, "MOST", 1)
+    teach("Our hen is called Pip, and she is grey.")
+    alone = agent._runtime.familiarity(agent.sleep().digest)
+    teach("I keep bees.")
+    report = agent.sleep()
+    assert alone and weights.digest(weights.flatten(alone, "")) == weights.digest(
+        weights.flatten(agent._runtime.familiarity(report.digest), "")
+    )
+    assert "are longer" in report.decisions[0].reason
+    assert agent.verify(rebuild=True).ok
 
 
 def test_versions_chain_and_an_episode_that_states_nothing_is_dropped(agent, teach):

@@ -63,7 +63,11 @@ def _sleep(
     studies = studying.studies(runtime, episodes, rehearse, progress)
     decisions, new = [one.decision for one in studies], [slot for one in studies for slot in one.slots]
 
-    familiar = _promote(runtime, parent, decisions, progress)
+    progress("Summing deltas", 0, 1)
+    summed = _promoted(memory, parent, decisions)
+    familiar = promotion.promote(
+        runtime.learner, studying.deltas(runtime, summed, progress), runtime.general_probe.loss
+    )
     before, after = Adapter(runtime.familiarity(since.digest if parent else None)), Adapter(familiar.familiarity)
 
     progress("Auditing", 0, 1)
@@ -73,7 +77,7 @@ def _sleep(
 
     tensors = studying.version_tensors(after.familiarity, [*inherited, *new])
     changed = snapshot.take(runtime.reader, before, replace(after, recall=trained))
-    decisions = [_explain(decision, familiar, rehearse) for decision in decisions]
+    decisions = [_explain(decision, familiar, summed, rehearse) for decision in decisions]
     record = VersionRecord(parent, weights.digest(tensors), rehearse, runtime.config, result, decisions, changed)
     version = memory.versions.commit(
         since,
@@ -103,13 +107,9 @@ def _inherited(runtime: Runtime, parent: int | None) -> list[Slot]:
     return slots
 
 
-def _promote(
-    runtime: Runtime, parent: int | None, decisions: Sequence[Decision], progress: Progress
-) -> promotion.Promotion:
-    progress("Summing deltas", 0, 1)
-    promoted = runtime.memory.versions.promoted(parent) + [one.episode for one in decisions if one.action == "promote"]
-    deltas = studying.deltas(runtime, promoted, progress)
-    return promotion.promote(runtime.learner, deltas, runtime.general_probe.loss)
+def _promoted(memory: Memory, parent: int | None, decisions: Sequence[Decision]) -> list[str]:
+    promoted = {*memory.versions.promoted(parent), *(one.episode for one in decisions if one.action == "promote")}
+    return promotion.longest({one.id: one.tokens or 0 for one in memory.archive.summaries() if one.id in promoted})
 
 
 def _summed(adapters: Iterable[Delta]) -> tuple[Delta, int]:
@@ -140,10 +140,12 @@ def _audit(
     return Audit(recall, None, None, base, old, new, sum(notebook.is_note(slot.note) for slot in slots), rank)
 
 
-def _explain(decision: Decision, familiar: promotion.Promotion, rehearsed: bool) -> Decision:
+def _explain(decision: Decision, familiar: promotion.Promotion, summed: Sequence[str], rehearsed: bool) -> Decision:
     if decision.action != "promote":
         return decision
     delta = "delta left out, since it harmed general text or promotion is off"
-    if familiar.strength:
+    if decision.episode not in summed:
+        delta = f"delta left out, since {promotion.MOST} episodes are longer"
+    elif familiar.strength:
         delta = f"delta added at strength {familiar.strength:.2f}, truncation error {familiar.truncation_error:.0%}"
     return replace(decision, reason=f"{decision.reason}; {delta}{'' if rehearsed else '; not rehearsed'}")

@@ -62,8 +62,7 @@ def recipe(runtime: Runtime, rehearse: bool) -> str:
 
 
 def deltas(runtime: Runtime, episodes: Sequence[str], progress: Progress) -> Iterator[Delta]:
-    """In the order of their ids, so that the sum rounds alike however they came."""
-    for name in sorted(episodes):
+    for name in episodes:
         yield (runtime.kept_trace(name) or runtime.trace(stored(runtime.memory, name), progress)).delta
 
 

@@ -134,7 +134,7 @@ def _replay(runtime: Runtime, faults: list[str], repairs: list[str]) -> None:
     if memory.versions.is_format_1(since.version):
         repairs.append("The head is of format 1, so it was checked but not computed again. A sleep replaces it.")
         return
-    slots, deltas = list[Slot](), dict[str, Delta]()
+    slots, deltas, tokens = list[Slot](), dict[str, Delta](), dict[str, int]()
     for version in memory.versions.lineage(since.version):
         record = memory.versions.record(version)
         then, files = runtime.beside(memory, record.config), studying.Files()
@@ -143,8 +143,11 @@ def _replay(runtime: Runtime, faults: list[str], repairs: list[str]) -> None:
             trace = session.study(then.learner, then.template, episode, progress)
             study, own = studying.study_of(then, episode, trace, record.rehearsed, progress)
             slots, files = [*slots, *study.slots], files | own
-            deltas |= {episode.id: trace.delta} if study.decision.action == "promote" else {}
-        familiar = promotion.promote(then.learner, map(deltas.__getitem__, sorted(deltas)), then.general_probe.loss)
+            if study.decision.action == "promote":
+                deltas[episode.id], tokens[episode.id] = trace.delta, len(trace.surprise)
+        familiar = promotion.promote(
+            then.learner, map(deltas.__getitem__, promotion.longest(tokens)), then.general_probe.loss
+        )
         files[record.digest] = studying.version_tensors(familiar.familiarity, slots)
         if weights.digest(files[record.digest]) != record.digest:
             faults.append(

@@ -1,6 +1,6 @@
 """Familiarity: the sum of the promoted episodes' deltas. It needs no training."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -12,6 +12,7 @@ from hybridmem.weights import Adapter, Delta
 _BACK_OFF = (1.0, 0.7, 0.5, 0.25, 0.1)
 # The share of `max_harm` that it may cost on general text.
 _ROOM = 0.2
+MOST = 16
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,14 @@ class Promotion:
     strength: float
     """The factor on each delta. It is 0 if they did harm at every strength."""
     truncation_error: float
+
+
+def longest(tokens: Mapping[str, int]) -> list[str]:
+    """The episodes whose deltas are summed, by id, so that the sum rounds alike however they came.
+
+    The sum is held to the size of one delta, so more would each add less, and make every sleep and forget slower.
+    """
+    return sorted(sorted(tokens, key=lambda name: (-tokens[name], name))[:MOST])
 
 
 def promote(model: Model, promoted: Iterable[Delta], general_loss: Callable[[Adapter], float]) -> Promotion:
