@@ -122,6 +122,20 @@ def test_a_chat_is_noted_slept_on_and_answered_from_the_weights(host, chat_file,
     assert "marzipan" in named.answer.lower()
 
 
+def test_a_fact_that_is_passed_over_in_context_is_noted_alone(host, chat_file, tmp_path, monkeypatch):
+    scribe = host._runtime.note_models.scribe
+    write = scribe.write
+
+    def distracted(excerpts, progress):
+        return [own if len(lines) == 1 else [] for lines, own in zip(excerpts, write(excerpts, progress), strict=True)]
+
+    monkeypatch.setattr(scribe, "write", distracted)
+    agent = beside(host, tmp_path / "memory", chat_file("Good morning.", "I grow tomatillos on my balcony."))
+    assert [note.quote for note in agent.notes().notes if "tomatillos" in note.text] == [
+        "I grow tomatillos on my balcony."
+    ]
+
+
 @pytest.fixture(scope="module")
 def told(host, tmp_path_factory):
     folder = tmp_path_factory.mktemp("told")

@@ -9,6 +9,7 @@ from hybridmem.host.progress import Progress
 from hybridmem.notes import dates, scribe
 from hybridmem.notes.models import NoteModels
 from hybridmem.notes.scribe import Draft, Excerpt, Line
+from hybridmem.notes.small import SmallScribe
 from hybridmem.records import DOCUMENT, TELLERS, Episode, Note
 from hybridmem.store import passages, terms
 from hybridmem.store.passages import Passage
@@ -24,13 +25,24 @@ def write(episode: Episode, number: int, models: NoteModels, progress: Progress)
     cut = [] if episode.code else passages.cut(episode)
     lines = [Line(passage.speaker or _SPEAKERS.get(passage.role, scribe.ASSISTANT), passage.text) for passage in cut]
     told = [(passage, scribe.excerpt(lines, at)) for at, passage in enumerate(cut) if passage.role in TELLERS]
-    written = models.scribe.write([source for _, source in told], progress) if told else []
-    drafts = [(draft, *place) for place, own in zip(told, written, strict=True) for draft in own]
-    kept = list(_checked(drafts, models, progress))
+    kept = list(_checked(_drafts(told, models, progress), models, progress))
+    if told and isinstance(models.scribe, SmallScribe):
+        # Earlier small talk can make so small a scribe pass over a fact, which it notes when shown the line alone.
+        noted = {passage for _, passage, _ in kept}
+        again = [(one, source) for one, source in told if one.role == "user" and len(source) > 1 and one not in noted]
+        kept += _checked(_drafts(again, models, progress, alone=True), models, progress)
+        kept.sort(key=lambda one: (one[1].turn, one[1].start))
     if episode.source == REMEMBERED and not kept:
         kept = [(Draft("fact", " ".join(passage.text.split())), passage, 1.0) for passage, _ in told]
     notes = (_note(episode, number, *one) for one in kept)
     return list({note.id: note for note in notes}.values())
+
+
+def _drafts(
+    told: Sequence[tuple[Passage, Excerpt]], models: NoteModels, progress: Progress, alone: bool = False
+) -> list[tuple[Draft, Passage, Excerpt]]:
+    written = models.scribe.write([source[-1:] if alone else source for _, source in told], progress) if told else []
+    return [(draft, *place) for place, own in zip(told, written, strict=True) for draft in own]
 
 
 def _checked(
