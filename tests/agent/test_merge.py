@@ -136,9 +136,9 @@ def test_rank_grows_to_its_limit_and_passages_reach_only_the_teacher(tmp_path, c
     ((examples, rank),), decode = rehearsed, agent._runtime.template.decode
     assert rank == 2
     assert "Rehearsing (warning: 9 notes, and sleep.max_rank is sized for 8)" in stages
-    distilled = [(decode(one.ids), decode(one.teacher.ids), one.weight) for one in examples if one.teacher]
-    assert [said in shown and said not in asked for asked, shown, _ in distilled if "Goats eat?" in asked] == [True]
-    assert [OTHER in shown and "Noted." in shown for _, shown, weight in distilled if weight < 1] == [True]
+    distilled = [(decode(one.ids), decode(one.teacher.ids)) for one in examples if one.teacher]
+    assert [said in shown and said not in asked for asked, shown in distilled if "Goats eat?" in asked] == [True]
+    assert {(OTHER in shown, OTHER in asked) for asked, shown in distilled if "Noted." in shown} == {(True, False)}
     for one in examples:
         if one.teacher:
             assert one.targets.count(HOLD) == one.teacher.targets.count(HOLD)
@@ -160,7 +160,7 @@ def test_rehearsal_moves_toward_the_teacher(agent):
     teacher = replace(model, config=teacher.config)
     assert gap(model.with_lora(rehearsal.rehearse(model, [[lesson]] * 40, 4, 0, silent, teacher))) < gap(model) / 2
     found, wanted = predict(model, lesson), predict(teacher, shown)
-    close(rehearsal.drift(found, wanted, [replace(lesson, weight=0.25)]), gap(model) / 4, 1e-3)
+    close(rehearsal.drift(found, wanted, [lesson]), gap(model), 1e-3)
 
 
 def test_a_common_word_is_a_topic_only_if_no_contrast_calls_for_it_as_much(agent, monkeypatch):

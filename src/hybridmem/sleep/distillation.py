@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 
 import torch
 
@@ -18,9 +19,7 @@ from hybridmem.sleep.examples import FREE, HOLD, Example, Examples
 from hybridmem.sleep.prompts import Prompts
 from hybridmem.sleep.questions import StudyNote
 
-_QUESTIONS, _MOST_REQUESTS = 4, 48
-# A chat should colour a reply to an ordinary request, and must not outweigh the anchors.
-_REQUEST_WEIGHT = 0.25
+_QUESTIONS, _FEWEST_REQUESTS, _MOST_REQUESTS = 4, 32, 48
 _REPLY_TOKENS, _ROWS = 16, 16
 
 
@@ -38,27 +37,29 @@ def examples(
     for first in range(0, len(posed), _ROWS):
         progress("Answering with passages in context", first, len(posed))
         batch = posed[first : first + _ROWS]
-        openings = [template.conversation(turns, prompt=True).ids for _, turns, _ in batch]
+        openings = [template.conversation(turns, prompt=True).ids for _, turns in batch]
         state = start(model, len(batch), learning=False)
         replies = complete(model, state, openings, sampling, base.stops, torch.Generator())
-        for (prompt, _, weight), opening, reply in zip(batch, openings, replies, strict=True):
+        for (prompt, _), opening, reply in zip(batch, openings, replies, strict=True):
             shown = Example((), (*opening, *reply[:-1]), (FREE,) * (len(opening) - 1) + (HOLD,) * len(reply))
-            found.append(replace(held(prompt, reply[:-1]), teacher=shown, weight=weight))
+            found.append(replace(held(prompt, reply[:-1]), teacher=shown))
     return found
 
 
-def _posed(notes: Sequence[StudyNote], prompts: Prompts, rng: random.Random) -> list[tuple[str, list[Turn], float]]:
-    """Each prompt, the conversation in which the teacher gets it, and its weight."""
+def _posed(notes: Sequence[StudyNote], prompts: Prompts, rng: random.Random) -> list[tuple[str, list[Turn]]]:
+    """Each prompt, and the conversation in which the teacher gets it."""
     posed, chats = [], []
     for index, note in enumerate(notes):
         if note.speaker or note.from_document:
             for question in prompts.questions[index][:_QUESTIONS]:
                 # The bare question is taught to bring back the note itself, and cannot have two answers.
                 prompt = rng.choice(texts.load("study")["instructions"]).format(question)
-                posed.append((prompt, [Turn("user", f"{note.source[0].content}\n\n{prompt}")], 1.0))
+                posed.append((prompt, [Turn("user", f"{note.source[0].content}\n\n{prompt}")]))
         else:
             chats.append(index)
-    for index in rng.sample(chats, min(len(chats), _MOST_REQUESTS)):
+    # The teacher sees one exchange. After a whole chat of short replies, it gives such a reply to any request.
+    chosen = rng.sample(chats, min(len(chats), _MOST_REQUESTS))
+    for index in islice(cycle(chosen), max(len(chosen), _FEWEST_REQUESTS)):
         prompt = prompts.request(index, "personal_requests")
-        posed.append((prompt, [*notes[index].source, Turn("user", prompt)], _REQUEST_WEIGHT))
+        posed.append((prompt, [*notes[index].source, Turn("user", prompt)]))
     return posed

@@ -27,8 +27,6 @@ class Example:
     """For a passage: the weight of holding it still."""
     teacher: "Example | None" = None
     """The same `HOLD`s after a longer context. The base's predictions there are the ones to match."""
-    weight: float = 1.0
-    """Of each `HOLD`."""
 
     @property
     def sequence(self) -> tuple[int, ...]:

@@ -186,9 +186,8 @@ def _loss(model: Model, material: _Material, step: Sequence[Example]) -> Tensor:
 
 def drift(found: Tensor, wanted: Tensor, step: Sequence[Example]) -> Tensor:
     """What it costs that the log-probabilities at a step's `HOLD`s have moved."""
-    holds = [(example.firmness, example.weight) for example in step for at in example.targets if at == HOLD]
-    firmness, weight = send(holds, found.device).T
+    firmness = send([example.firmness for example in step for at in example.targets if at == HOLD], found.device)
     divergence = F.kl_div(found, wanted, log_target=True, reduction="none").sum(-1)
     # The divergence sees only the tokens that are likely here. Other texts make others likely, so all are held.
     spread = (found - wanted).var(-1)
-    return (weight * torch.where(firmness > 0, firmness * (divergence + _SPREAD * spread), divergence)).sum()
+    return torch.where(firmness > 0, firmness * (divergence + _SPREAD * spread), divergence).sum()
