@@ -7,5 +7,5 @@ wordings:
   - "Sentence: {}\nIs it important information, and not just small talk? Answer yes or no."
 # Utility, confidence, novelty, recency and content type. These are equal, and not A-MAC's own fitted weights.
 amac: [0.2, 0.2, 0.2, 0.2, 0.2]
-# For `signals.features`, from `python -m hybridmem.eval.hindsight`.
-hindsight: [-4.04, -0.73, 2.87, -2.28, -0.05, 0.56, 4.99]
+# For `signals.features`, from `hybridmem train-gate`.
+hindsight: [-2.64, -1.93, 2.72, -1.01, 0.68, 2.52, 1.47]
