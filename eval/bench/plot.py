@@ -36,7 +36,7 @@ def latency(report: dict[str, Any]) -> bytes:
         axes.minorticks_off()
         axes.grid(alpha=0.25)
     if any(row["measured"] for row in report["rows"]):
-        figure.axes[0].legend(frameon=False)
+        figure.axes[1].legend(frameon=False, fontsize="small")
     figure.suptitle(f"{report['model']}, window {report['window']}, on {report['device']}", parse_math=False)
     figure.savefig(image, format="png", dpi=110)
     return image.getvalue()

@@ -222,6 +222,16 @@ def test_light_commands_do_not_import_torch(arguments):
     assert "torch" not in imported
 
 
+def test_a_command_with_nothing_to_do_loads_no_model(run, chat_file, monkeypatch):
+    chat = chat_file("My kite is red.")
+    run("learn", chat, "--preset=tiny")
+    run("sleep", "--no-rehearse")
+    monkeypatch.setattr("hybridmem.model.loading.load", None)
+    idle = [["learn", chat], ["sleep"], ["forget", "--matching=zebra", "--yes"]]
+    for arguments in [*idle, ["show", 1], ["diff", 0, 1], ["verify"], ["rollback", 0]]:
+        run(*arguments)
+
+
 @pytest.mark.slow
 def test_bench_latency_measures_each_system_and_draws_it(run, tmp_path):
     report = run("bench", "latency", "--preset", "tiny", "--lengths", "40", "--out", tmp_path / "out", "--json")

@@ -1,6 +1,7 @@
 """A memory's life at the 8B's shape, on a stand-in for a GPU. Triton's launchers run, and its kernels do not."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,13 +9,19 @@ from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
 from hybridmem import Agent
+from hybridmem.agent.exchanges import Exchange
+from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent.live import Live
 from hybridmem.kernels import ops, tiles
 from hybridmem.model import calibration, checkpoint, loading, synthetic
 from hybridmem.model.decode import Decoder
 from hybridmem.model.llama import EMBEDDING, HEAD
 from hybridmem.model.read import read
+from hybridmem.model.sampling import Sampling
 from hybridmem.model.state import start
+from hybridmem.records import Turn
 from hybridmem.sleep import slots
+from hybridmem.train.meta import objective, parameters, recompute
 from stand_in import META, StandIn
 from support import tokens
 
@@ -36,7 +43,7 @@ def device(monkeypatch):
     for kind in (JITFunction, InterpretedFunction):
         monkeypatch.setattr(kind, "run", lambda kernel, *args, **_: device.launch(kernel.fn.__name__, args))
     monkeypatch.setattr(tiles, "INTERPRETED", False)
-    monkeypatch.setattr(ops, "select", lambda _, where, dtype: select("triton", where, dtype))
+    monkeypatch.setattr(ops, "select", lambda name, *where: select("triton" if name == "auto" else name, *where))
     monkeypatch.setattr(loading, "choose_device", lambda *_: (META, torch.bfloat16))
     monkeypatch.setattr(synthetic, "weights", weights)
     monkeypatch.setattr(checkpoint, "fingerprint", lambda _: "stand-in")
@@ -92,12 +99,18 @@ def test_a_memory_s_life_fits_and_moves_little(agent, device, chat_file, monkeyp
         with agent.session() as session:
             session.say("My kite is red.", max_tokens=3)
 
+    def serve():
+        exchange = Exchange([Turn("user", "Say something.")], Sampling(max_tokens=3), "both", 0, store=False)
+        line = SimpleNamespace(expect=lambda _: None, wait=lambda: None)
+        assert list(HostedAgent(agent._runtime).reply(Live(1), "ada", exchange, line))
+
     stages = {
         "load": lambda: agent._runtime.learner,
         "learn": lambda: agent.learn(chat_file("My greyhound is called Quill.")),
         "chat": chat,
         "sleep": agent.sleep,
         "ask": lambda: agent.ask("What is my greyhound called?", recall="weights", max_tokens=3),
+        "serve": serve,
         "forget": lambda: agent.forget(matching="kite"),
     }
     costs = {name: (stage(), device.costs())[1] for name, stage in stages.items()}
@@ -106,3 +119,19 @@ def test_a_memory_s_life_fits_and_moves_little(agent, device, chat_file, monkeyp
     assert max(cost.peak_bytes for cost in costs.values()) < (0.05 if small else 23) * GB
     assert costs["learn"].to_host_bytes < (2e4 if small else 1e6)
     assert device.live_bytes < 1.02 * costs["load"].peak_bytes + 2e6
+
+
+@pytest.mark.parametrize("small", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_meta_training_step_stays_on_the_device(agent, device, monkeypatch, small):
+    if small:
+        monkeypatch.setitem(synthetic.SHAPES, "llama-3.1-8b", (258, 128, 512, 4, 4, 2, 32, False))
+    model = recompute.for_training(agent._runtime.learner)
+    trained = parameters.Parameters(model, parameters.untrained(model))
+    optimiser = torch.optim.AdamW(trained.groups())
+    device.costs()
+    trained([objective.open_session(model, [1] * (2 * model.config.chunk + 1))]).backward()
+    optimiser.step()
+    print(costs := device.costs())
+    assert all(offset.grad.is_meta for offset in trained.offsets)
+    assert costs.to_host_bytes < 1000
+    assert costs.peak_bytes < (1 if small else 70) * GB
