@@ -17,6 +17,7 @@ setup(
             "inits/*",
             "calibration/*/*",
             "notes/*",
+            "policies/*",
             "deepspeed/*",
             "recipes/*",
             "py.typed",

@@ -10,6 +10,7 @@ notes:
   scribe: verbatim
   judge: overlap
   embedder: hashed
+  policies: untrained
 sleep:
   min_surprise: 0
   questions: 2

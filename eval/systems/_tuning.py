@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hybridmem.model import llama
+from hybridmem.model import llama, packing
 from hybridmem.model.llama import Model
-from hybridmem.sleep import packing, rehearsal
-from hybridmem.sleep.examples import Example
+from hybridmem.sleep import rehearsal
+from hybridmem.sleep.examples import Example, at_targets
 
 # Ascent on a token stops at this loss. With no limit, it soon leaves a model that repeats one token.
 _ENOUGH = 5.0
@@ -28,7 +28,7 @@ def descend(
             packed = packing.pack([example.sequence for example in batch], model.device)
             with torch.no_grad():
                 prefixes[key] = packing.run_prefix(model, packed), packed
-        hidden, targets = packing.at_targets(model.with_lora(terms), *prefixes[key], batch)
+        hidden, targets = at_targets(model.with_lora(terms), *prefixes[key], batch)
         return F.cross_entropy(model.ops.linear(hidden, model.weights[llama.HEAD]).float(), targets, reduction="none")
 
     for batch in batches:

@@ -12,12 +12,12 @@ from hybridmem import Agent, weights
 from hybridmem.agent import merging
 from hybridmem.errors import AuditError, StaleError
 from hybridmem.host.progress import silent
-from hybridmem.model import llama
+from hybridmem.model import llama, packing
 from hybridmem.notes import stand_ins
 from hybridmem.records import CUE, REFUSAL
-from hybridmem.sleep import distillation, packing, questions, rehearsal
+from hybridmem.sleep import distillation, questions, rehearsal
 from hybridmem.sleep.audit import Probe
-from hybridmem.sleep.examples import FREE, HOLD, Example, Examples
+from hybridmem.sleep.examples import FREE, HOLD, Example, Examples, at_targets
 from hybridmem.sleep.prompts import Prompts
 from hybridmem.sleep.questions import StudyNote
 from hybridmem.sleep.words import Words, split
@@ -151,7 +151,7 @@ def test_rehearsal_moves_toward_the_teacher(agent):
 
     def predict(model, example):
         packed = packing.pack([example.sequence], model.device)
-        hidden, _ = packing.at_targets(model, packing.run_prefix(model, packed), packed, [example])
+        hidden, _ = at_targets(model, packing.run_prefix(model, packed), packed, [example])
         return F.linear(hidden, model.weights[llama.HEAD]).log_softmax(-1).cpu()
 
     def gap(student):

@@ -8,9 +8,9 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from hybridmem import Agent
+from hybridmem.model import packing
 from hybridmem.model import state as states
 from hybridmem.model.state import Fast
-from hybridmem.sleep import packing
 from support import calibrate_briefly, holders, save_random_llama
 
 pytestmark = pytest.mark.usefixtures("brief")

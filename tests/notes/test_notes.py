@@ -12,7 +12,8 @@ from hybridmem.host.progress import silent
 from hybridmem.notes import dates, scribe, writing
 from hybridmem.notes.judge import INTENTS
 from hybridmem.notes.scribe import Draft, Line
-from hybridmem.train.notes import corpus, fitting, pairs
+from hybridmem.train import fitting
+from hybridmem.train.notes import corpus, pairs
 from support import DATA
 
 pytestmark = pytest.mark.usefixtures("brief")

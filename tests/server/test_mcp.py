@@ -55,9 +55,13 @@ def test_over_stdio_a_fact_is_recalled_at_once_slept_on_when_idle_and_kept(tmp_p
         server = StdioServerParameters(command=sys.executable, args=flags, env=dict(os.environ))
         async with Client(server, mode="legacy", message_handler=note_fault) as client:
             hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
-            assert list(hints) == ["remember", "recall", "list_notes", "forget"]
+            assert list(hints) == ["remember", "recall", "list_notes", "forget", "fold", "read_block"]
             assert [name for name, hint in hints.items() if hint.destructive_hint] == ["forget"]
-            assert [name for name, hint in hints.items() if hint.read_only_hint] == ["recall", "list_notes"]
+            assert [name for name, hint in hints.items() if hint.read_only_hint] == [
+                "recall",
+                "list_notes",
+                "read_block",
+            ]
             notes = (await call(client, "remember", text="My hen is Dot."))["notes"]
             assert (await call(client, "recall", query="Who is my hen?"))["notes"] == notes
             await asyncio.to_thread(wait_until, lambda: memory.moment().version)
@@ -119,6 +123,21 @@ def test_recall_gives_what_the_scribe_left_out_and_a_repeated_fact_once(served, 
 
     found = [one["text"] for part in asyncio.run(use()).values() for one in part]
     assert found == ["My chicken is Dot.", "My chicken is Dot and she is grey."]
+
+
+def test_a_folded_block_is_read_back_from_its_own_memory_alone(served):
+    async def use():
+        async with connected(served, "folding") as client, connected(served, "other") as stranger:
+            folded = await call(client, "fold", summary="Goal: ship.", blocks=[{"title": "log", "text": "id 9f31c2"}])
+            name = folded["summary"].split("[")[1].partition("]")[0]
+            assert folded["summary"] == f"Goal: ship.\nArchived blocks:\n[{name}] log"
+            assert await call(client, "read_block", block=name) == {"text": "id 9f31c2"}
+            assert "There is no block" in await call(stranger, "read_block", block=name)
+            assert await call(client, "forget", note=name) == {"forgotten": [name]}
+            assert "There is no block" in await call(client, "read_block", block=name)
+            assert "1 to 100 blocks" in await call(client, "fold", summary="", blocks=[])
+
+    asyncio.run(use())
 
 
 def test_a_bad_call_tells_the_model_why(served):

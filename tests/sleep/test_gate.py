@@ -101,6 +101,6 @@ def test_in_a_stream_a_sentence_with_no_note_is_no_claim_and_every_gate_scores_i
     assert [len(one.surprise) for one in found] == list(map(len, quoted))
     assert [(one.claim, one.support > 0) for one in found] == [(0, False), (1, True), (0, False), (0, False)]
     assert streams.needs(stream, found, quoted) == [[{1}]]
-    context = gates.Context(runtime.base.model, runtime.template, [], random.Random(0))
+    context = gates.Context(runtime.base.model, runtime.template, [], random.Random(0), models=runtime.note_models)
     for name, gate in gates.GATES.items():
         assert list(map(math.isfinite, gate.score(found, context))) == [True] * 4, name

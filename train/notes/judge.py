@@ -16,7 +16,8 @@ from hybridmem.notes import downloads, span_judge
 from hybridmem.notes.encoders import Encoder, by_length
 from hybridmem.notes.judge import INTENTS
 from hybridmem.notes.span_judge import fold
-from hybridmem.train.notes import corpus, fitting, pairs
+from hybridmem.train import fitting
+from hybridmem.train.notes import corpus, pairs
 from hybridmem.train.notes.pairs import Pair
 
 _RANK, _RATE = 16, 5e-4

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from hybridmem import weights
 from hybridmem.host.progress import Progress
-from hybridmem.model import llama, loading
+from hybridmem.model import llama, loading, packing
 from hybridmem.notes import downloads
 from hybridmem.notes.scribe import ASSISTANT, Line, format_draft
 from hybridmem.notes.small import SAY_BACK, Prompter
-from hybridmem.sleep import packing
-from hybridmem.train.notes import corpus, fitting
+from hybridmem.train import fitting
+from hybridmem.train.notes import corpus
 
 _RANK, _RATE, _STEP_TOKENS = 16, 1e-3, 400
 _LINES, _COMMON, _DRAWN = 12, 3000, 6000
@@ -40,7 +40,7 @@ def train(base: loading.Base, data: Path, out: Path, epochs: float, seed: int, p
         # A chat's rows share its lines, which a pack holds once.
         rows = [row for group in batch for row in group]
         packed = packing.pack([ids[:-1] for ids, _ in rows], model.device)
-        hidden = _forward(replace(model, lora=weights.move(lora, model.device, model.dtype)), packed)
+        hidden = packing.run_masked(replace(model, lora=weights.move(lora, model.device, model.dtype)), packed)
         taught = [(r, at - 1, ids[at], w) for r, (ids, own) in enumerate(rows) for at, w in enumerate(own) if w]
         row, column, targets, weight = (torch.tensor(part, device=model.device) for part in zip(*taught, strict=True))
         # The whole head would cost a quarter of a step, so it is cut to the common tokens and a sample of the rest.
@@ -55,24 +55,6 @@ def train(base: loading.Base, data: Path, out: Path, epochs: float, seed: int, p
     losses = fitting.fit(parameters, _batches(groups), loss, _RATE, out / "scribe.checkpoint", progress)
     downloads.write_lora(out, downloads.SCRIBE, weights.flatten(lora, ""))
     return losses
-
-
-def _forward(model: llama.Model, packed: packing.Pack) -> Tensor:
-    """With one mask over the pack. A chat's rows repeat too much for attention to take them apart."""
-    count, longest = packed.ids.shape[1], packed.rows.shape[1]
-    places = torch.arange(longest, device=model.device)
-    own = packed.rows[packed.owners // longest].where(places <= packed.positions.T, count)
-    bias = torch.full((count, count + 1), -torch.inf, device=model.device).scatter_(1, own, 0.0)[:, :-1].to(model.dtype)
-
-    def attend(query: Tensor, key: Tensor, value: Tensor, *_: object) -> Tensor:
-        # On a CPU, the fused kernel's backward pass takes twice as long as this.
-        scores = query.unflatten(1, (key.shape[1], -1)).flatten(2, 3) * query.shape[-1] ** -0.5 @ key.mT
-        return ((scores.unflatten(2, (-1, count)) + bias).softmax(-1).flatten(2, 3) @ value).view(query.shape)
-
-    model, layers = replace(model, ops=replace(model.ops, window_attention=attend)), range(model.architecture.layers)
-    span = llama.Span([0], [count], packed.owners.new_zeros(1), *llama.rotations(model, packed.positions, 0))
-    x, _ = llama.blocks(model, layers, llama.embed(model, packed.ids), span, [None] * len(layers))
-    return llama.final_norm(model, x)
 
 
 def _groups(prompter: Prompter, data: Path, epochs: float, rng: random.Random) -> Iterator[list[Row]]:

@@ -47,14 +47,16 @@ def context_for(runtime: Runtime, text: str, max_tokens: int | None) -> Context:
         raise InputError("A context needs some text, and room for at least 1 token.")
     memory, budget = runtime.memory, max_tokens or runtime.config.evidence_tokens
     found = runtime.index.search(clean_text(text), context.SEARCHED)
-    return context.build(memory, found, budget, partial(_count, runtime))
+    return context.build(memory, runtime.profile(), found, budget, partial(_count, runtime))
 
 
 def quick_context(runtime: Runtime, text: str, shown: Sequence[str], budget: int) -> Context:
     """As a marked block of at most `budget` tokens, less the passages of the messages that are `shown` already."""
     found = runtime.index.quick_search(text) if text else []
     found = [one for one in found if one.note or not any(one.text in message for message in shown)]
-    built = context.build(runtime.memory, found, budget, lambda lines: _count(runtime, context.marked(lines)))
+    built = context.build(
+        runtime.memory, runtime.profile(), found, budget, lambda lines: _count(runtime, context.marked(lines))
+    )
     return replace(built, text=built.text and context.marked(built.text))
 
 
@@ -63,7 +65,7 @@ def open_conversation(runtime: Runtime, moment: Moment, recall: str) -> Conversa
     model = runtime.learner.with_lora(runtime.familiarity(moment.digest if recall in ("both", "weights") else None))
     preface = ""
     if recall in ("both", "archive") and runtime.has_memory:
-        preface = context.profile_text(runtime.memory, _PROFILE_TOKENS, partial(_count, runtime))
+        preface = context.profile_text(runtime.profile(), _PROFILE_TOKENS, partial(_count, runtime))
     return Conversation.open(model, runtime.template, runtime.base.stops, preface=preface)
 
 
@@ -108,7 +110,7 @@ def answerer_for(runtime: Runtime, moment: Moment, recall: str, earlier: Sequenc
         source = Format1Source(memory.versions.facts(moment.version), models, partial(_ask_directly, runtime, moment))
     else:
         source = WeightsSource(memory, moment.version, runtime.index, models, partial(runtime.recite, moment))
-    return Answerer(source, models, memory.notebook.corrections(), [note.id for note in context.profile(memory)])
+    return Answerer(source, models, memory.notebook.corrections(), [note.id for note in runtime.profile()])
 
 
 def _ask_directly(runtime: Runtime, moment: Moment, question: str) -> str:

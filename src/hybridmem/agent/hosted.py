@@ -8,7 +8,18 @@ from typing import Any, Self
 
 import torch
 
-from hybridmem.agent import Agent, asking, exchanges, forgetting, learning, merging, noting, sleeping, surprises
+from hybridmem.agent import (
+    Agent,
+    asking,
+    exchanges,
+    folding,
+    forgetting,
+    learning,
+    merging,
+    noting,
+    sleeping,
+    surprises,
+)
 from hybridmem.agent.exchanges import Exchange, Line
 from hybridmem.agent.live import Live
 from hybridmem.agent.runtime import Runtime
@@ -120,6 +131,15 @@ class HostedAgent(Agent):
     def relevant(self, query: str) -> tuple[list[Note], list[Entry]]:
         """The notes and passages that `context` would give."""
         return context.relevant(self.memory, self._runtime.index.search(clean_text(query), context.SEARCHED))
+
+    def fold(self, summary: str, blocks: Sequence[tuple[str, str]]) -> str:
+        return folding.archive(self._runtime, summary, blocks)
+
+    def is_block(self, name: str) -> bool:
+        return folding.find(self.memory, name) is not None
+
+    def read_block(self, name: str) -> str:
+        return folding.read(self.memory, name)
 
     def nearest(self, text: str, limit: int) -> list[tuple[int, float]]:
         """The entries whose keys are closest, and the cosine of each."""

@@ -20,9 +20,11 @@ from hybridmem.host.progress import Progress
 from hybridmem.model import calibration, initialisation, loading
 from hybridmem.model.llama import Model
 from hybridmem.model.trace import Trace
+from hybridmem.notes import stores
 from hybridmem.notes.models import NoteModels
+from hybridmem.recall import context
 from hybridmem.recall.index import Index
-from hybridmem.records import Episode
+from hybridmem.records import Episode, Note
 from hybridmem.sleep import audit
 from hybridmem.sleep.slots import Reciter
 from hybridmem.store import blobs
@@ -42,6 +44,7 @@ class Runtime:
         self._bases: dict[torch.dtype, loading.Base] = {}
         self._loaded: tuple[str | None, Adapter] = (None, Adapter())
         self._recited: tuple[Moment | None, dict[Slot, str]] = (None, {})
+        self._core: tuple[list[str], list[int]] = ([], [])
 
     def beside(self, memory: Memory | None, config: Config) -> "Runtime":
         """Another memory or config on this one's copy of the base."""
@@ -125,6 +128,19 @@ class Runtime:
             said = self.reciter.recite([(adapters[slot.adapter], slot.number) for slot in batch])
             recited[1].update(zip(batch, said, strict=True))
         return [recited[1][slot] for slot in slots]
+
+    def profile(self) -> list[Note]:
+        """The notes that say who the user is."""
+        usual = context.profile(self.memory)
+        if not self.config.notes.core:
+            return usual
+        notes, (read, kept) = context.core_candidates(self.memory), self._core
+        if read != (ids := [note.id for note in notes]):
+            models = self.note_models
+            kept = stores.core([note.text for note in notes], models.policy("writer"), models.embed)
+            self._core = ids, kept
+        # No policy may drop what the user has told it to do.
+        return [note for note in usual if note.kind == "instruction"] + [notes[at] for at in kept]
 
     def slot_adapter(self, digest: str) -> Delta:
         return weights.unflatten(blobs.read(self.memory.adapter_file(digest), digest), "")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 import torch
 
-from hybridmem.agent import asking, noting
+from hybridmem.agent import asking, folding, noting
 from hybridmem.agent.runtime import Runtime
 from hybridmem.chat.conversation import Conversation, Usage
 from hybridmem.errors import DamageError, InputError
@@ -23,12 +23,18 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 
+# More would push the summary out of the window.
+_POINTERS = 12
+
+
 class Session:
     """It learns as it goes. Closing it, or leaving its `with` block, stores the episode."""
 
     _conversation: Conversation
     _read: int
     """How many of the turns it has read."""
+    _fetched: list[str]
+    """Blocks that it has yet to read again."""
 
     def __init__(self, runtime: Runtime, recall: str, seed: int, turns: list[Turn]) -> None:
         self.id = secrets.token_hex(8)
@@ -73,6 +79,36 @@ class Session:
     def say(self, text: str, *, temperature: float = 0.0, top_p: float = 1.0, max_tokens: int = 256) -> str:
         return "".join(self.stream(text, temperature=temperature, top_p=top_p, max_tokens=max_tokens))
 
+    def fold(self, summary: str = "") -> str:
+        """Replace what the model has read with `summary` and a pointer to each message, and give that text.
+
+        The record keeps every word. After a forget, or when a saved session is resumed, it is read whole again.
+        """
+        self._check_open()
+        self._drop_forgotten()
+        if not self._turns or self._turns[-1].role != "assistant":
+            raise InputError("Nothing has been said, so there is nothing to fold.")
+        titles = {folding.name(turn): turn.content for turn in self._turns[:-1] if turn.role != "system"}
+        folding.check(summary)
+        # The summary joins the record, or no forget could find it.
+        self._turns[-1] = last = Turn("assistant", clean_text(f"{self._turns[-1].content}\n\n{summary}").strip())
+        self._record(len(self._turns) - 1)
+        titles = {name: text for name, text in (titles | {folding.name(last): last.content}).items() if text}
+        shown = folding.summarise(summary, dict(list(titles.items())[-_POINTERS:]))
+        self._restart()
+        parts = [*(turn.content for turn in self._turns if turn.role == "system"), self._conversation.preface, shown]
+        self._conversation = replace(self._conversation, preface="\n\n".join(filter(None, parts)))
+        self._read = len(self._turns)
+        return folding.summarise(summary, titles)
+
+    def read_block(self, id: str) -> str:
+        """What a pointer stands for, word for word. The model reads it again with the next message."""
+        self._check_open()
+        self._drop_forgotten()
+        own = {folding.name(turn): turn.content for turn in self._turns}
+        self._fetched.append(own.get(id.strip()) or folding.read(self._runtime.memory, id))
+        return self._fetched[-1]
+
     def save(self) -> str:
         """Put the session aside with its window and fast weights. Gives the id to resume it by."""
         self._check_open()
@@ -91,6 +127,7 @@ class Session:
         self._drop_forgotten()
         other = Session(self._runtime, self._recall, self._seed, self.turns)
         other._moment, other._conversation, other._read = self._moment, self._conversation, self._read
+        other._fetched = list(self._fetched)
         other._record(0)
         return other
 
@@ -127,7 +164,10 @@ class Session:
         self._turns += [said, Turn("assistant", "")]
         self._record(number - 2)
         asked = self._turns[:number]
-        self._conversation = self._conversation.after(asked[self._read :], self._runtime.progress)
+        unread = [*asked[self._read : -1], replace(said, content="\n\n".join([*self._fetched, said.content]))]
+        self._conversation = self._conversation.after(unread, self._runtime.progress)
+        # What was read back is for the model to answer from, and the memory's answerer would not see it.
+        recall, self._fetched = "none" if self._fetched else self._recall, []
         self._read, text = number, ""
         # Seeded for each turn, so that a resumed or forked session samples as the original would have.
         generator = torch.Generator().manual_seed((self._seed << 24) + number & (1 << 63) - 1)
@@ -135,7 +175,7 @@ class Session:
         for piece in asking.reply(
             self._runtime,
             self._moment,
-            self._recall,
+            recall,
             self._conversation,
             asked,
             sampling,
@@ -164,7 +204,7 @@ class Session:
     def _restart(self) -> None:
         self._moment, _ = self._runtime.head()
         self._conversation = asking.open_conversation(self._runtime, self._moment, self._recall)
-        self._read = 0
+        self._read, self._fetched = 0, []
 
     def _drop_forgotten(self) -> None:
         """After a forget, the window and fast weights are made again with the new head, from the turns that remain."""

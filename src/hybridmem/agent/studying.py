@@ -13,6 +13,7 @@ from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import DamageError, StaleError
 from hybridmem.host.progress import Progress
 from hybridmem.model.trace import Trace
+from hybridmem.notes import policy
 from hybridmem.records import Episode
 from hybridmem.sleep import study
 from hybridmem.store import blobs
@@ -41,7 +42,7 @@ def study_of(
     runtime: Runtime, episode: Episode, trace: Trace, rehearse: bool, progress: Progress
 ) -> tuple[Study, Files]:
     notes, slots, files = runtime.memory.notebook.of(episode.id), list[Slot](), Files()
-    decision = study.gate(runtime.base.model, runtime.template, episode, trace, notes)
+    decision = study.gate(runtime.base.model, runtime.template, runtime.note_models, episode, trace, notes)
     more = study.sources(episode, trace, notes, decision, runtime.config.sleep)
     names = [*(note.id for note in notes), *(passage_name(one.turn, one.start) for one in more)]
     texts = [passage.text for passage in more]
@@ -58,6 +59,8 @@ def recipe(runtime: Runtime, rehearse: bool) -> str:
     config = runtime.config
     gating = [config.sleep.gate, config.sleep.budget, config.sleep.document_characters, config.sleep.min_surprise]
     gating.append(config.sleep.passages)
+    if config.sleep.gate == "writer":
+        gating.append(policy.digest(config.notes.policies, "writer"))
     return hashlib.sha256(json.dumps([runtime.reading(None), config.seed, rehearse, gating]).encode()).hexdigest()[:16]
 
 

@@ -6,7 +6,21 @@ import sys
 
 import typer
 
-from hybridmem.cli import bench, chat, demo, doctor, evaluate, history, mcp, memory, notes, questions, serve, train
+from hybridmem.cli import (
+    bench,
+    chat,
+    demo,
+    doctor,
+    evaluate,
+    history,
+    mcp,
+    memory,
+    notes,
+    policies,
+    questions,
+    serve,
+    train,
+)
 from hybridmem.cli.output import note
 from hybridmem.errors import HybridmemError, InputError
 
@@ -43,6 +57,9 @@ for _command in (
 ):
     app.command()(_command)
 app.command("train-notes")(notes.train_notes)
+app.command("train-policy")(policies.train_policy)
+app.command("serve-recall")(policies.serve_recall)
+app.command("train-gate")(evaluate.train_gate)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(bench.app, name="bench")
 

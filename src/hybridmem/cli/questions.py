@@ -34,8 +34,8 @@ def ask(
     with show_progress() as progress:
         agent = options.agent(options.folder, progress)
         answers = agent.ask_all(asked, recall=recall, max_tokens=max_tokens)
-    if recall in ("weights", "both") and options.open().moment().version is None:
-        note(f"The memory in {options.folder} has not slept yet, so its weights know nothing.")
+    if recall == "weights" and options.open().moment().version is None:
+        note(f"The memory in {options.folder} has nothing in its weights. `hybridmem sleep` puts it there.")
     if options.json:
         return print_json({"answers": answers})
     for answer in answers:

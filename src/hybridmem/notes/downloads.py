@@ -56,8 +56,8 @@ def precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cuda" or cpu.HAS_BF16 else torch.float32
 
 
-def shipped() -> Path:
-    return Path(str(resources.files("hybridmem.configs") / "notes"))
+def shipped(folder: str = "notes") -> Path:
+    return Path(str(resources.files("hybridmem.configs") / folder))
 
 
 def write_lora(folder: Path, model: Pinned, tensors: dict[str, Tensor]) -> Path:
@@ -68,12 +68,19 @@ def write_lora(folder: Path, model: Pinned, tensors: dict[str, Tensor]) -> Path:
 
 def read_lora(folder: Path, model: Pinned) -> tuple[weights.Delta, dict[str, Tensor]]:
     """The LoRA, and all of its file's tensors."""
-    path = folder / f"{model.job}.safetensors"
+    base, tensors = read_any_lora(path := folder / f"{model.job}.safetensors", model.job)
+    if base != model.name:
+        raise InputError(f"{path} is not a LoRA of format {_FORMAT} for {model.name}.")
+    return weights.unflatten(tensors, ""), tensors
+
+
+def read_any_lora(path: Path, job: str) -> tuple[str, dict[str, Tensor]]:
+    """The name of its base, and its tensors."""
     try:
         with safe_open(path, "pt") as file:
             header, tensors = file.metadata() or {}, {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
-        raise InputError(f"Cannot read the {model.job}'s LoRA, {path}: {error}") from error
-    if (header.get("format"), header.get("base")) != (str(_FORMAT), model.name):
-        raise InputError(f"{path} is not a LoRA of format {_FORMAT} for {model.name}.")
-    return weights.unflatten(tensors, ""), tensors
+        raise InputError(f"Cannot read the {job}'s LoRA, {path}: {error}") from error
+    if header.get("format") != str(_FORMAT) or "base" not in header:
+        raise InputError(f"{path} is not a LoRA of format {_FORMAT}.")
+    return header["base"], tensors

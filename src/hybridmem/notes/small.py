@@ -36,7 +36,7 @@ class Prompter:
         return [*(token for line in lines for token in (self._opening, *self.template.fragment(str(line)))), self.end]
 
 
-def load_base(folder: Path, device: str) -> loading.Base:
+def load_base(folder: Path | str, device: str) -> loading.Base:
     dtype = downloads.precision(loading.choose_device(device)[0])
     return loading.load(Config(model=str(folder), window=_WINDOW), device, "sdpa", dtype)
 

@@ -35,6 +35,13 @@ def profile(memory: Memory) -> list[Note]:
     return [note for notes in newest for note in reversed(notes)]
 
 
+def core_candidates(memory: Memory) -> list[Note]:
+    """What the `writer` policy reads to make the profile, oldest first."""
+    return _newest(memory, [name for name, _ in memory.notebook.of_kinds(["profile", "preference"])], _READ_AT_ONCE)[
+        ::-1
+    ]
+
+
 def _newest(memory: Memory, ids: Sequence[str], most: int) -> list[Note]:
     found: list[Note] = []
     for first in range(0, len(ids), _READ_AT_ONCE):
@@ -47,8 +54,8 @@ def _newest(memory: Memory, ids: Sequence[str], most: int) -> list[Note]:
     return found[:most]
 
 
-def profile_text(memory: Memory, budget: int, count: Callable[[str], int]) -> str:
-    return _render(_within([], _profile_lines(memory), budget, count))
+def profile_text(known: Sequence[Note], budget: int, count: Callable[[str], int]) -> str:
+    return _render(_within([], _profile_lines(known), budget, count))
 
 
 def relevant(memory: Memory, found: Sequence[Entry]) -> tuple[list[Note], list[Entry]]:
@@ -69,9 +76,11 @@ def _distinct(found: Sequence[_Said]) -> list[_Said]:
     return [latest[key] for key in dict.fromkeys((one.speaker, one.text) for one in found)]
 
 
-def build(memory: Memory, found: Sequence[Entry], budget: int, count: Callable[[str], int]) -> Context:
+def build(
+    memory: Memory, known: Sequence[Note], found: Sequence[Entry], budget: int, count: Callable[[str], int]
+) -> Context:
     """The profile gets at most half of the budget, and comes first, so that a prompt's opening seldom changes."""
-    lines, (notes, passages) = _within([], _profile_lines(memory), budget // 2, count), relevant(memory, found)
+    lines, (notes, passages) = _within([], _profile_lines(known), budget // 2, count), relevant(memory, found)
     shown = {line.note for line in lines}
     more = [_Line("note", f"{n.date[:10]} {_quoted(n.text)}", n.episode, n.id) for n in notes if n.id not in shown]
     more += [_Line("passage", f"{one.date[:10]} {_quoted(one.labelled)}", one.episode, None) for one in passages]
@@ -89,10 +98,10 @@ def marked(text: str) -> str:
     return "\n\n".join([_OPENING, text.replace("<", "\\u003c")]) + f"\n{_CLOSING}"
 
 
-def _profile_lines(memory: Memory) -> list[_Line]:
+def _profile_lines(known: Sequence[Note]) -> list[_Line]:
     return [
         _Line("instruction" if note.kind == "instruction" else "profile", _quoted(note.text), note.episode, note.id)
-        for note in profile(memory)
+        for note in known
     ]
 
 

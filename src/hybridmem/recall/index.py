@@ -29,13 +29,13 @@ def _fuse(*rankings: Sequence[int]) -> Counter[int]:
 class Index:
     def __init__(self, database: Database, models: NoteModels) -> None:
         self._database, self._models = database, models
-        self._stored = StoredKeys(database, models.config.embedder)
+        self._stored = StoredKeys(database, models.keys_name)
         self._unstored: tuple[object, vectors.Keys] | None = None
 
     def complete(self, progress: Progress = silent) -> None:
         """Store the vectors that are missing."""
         while found := self._embed_missing(progress):
-            vectors.put(self._database, self._models.config.embedder, found)
+            vectors.put(self._database, self._models.keys_name, found)
 
     def search(self, text: str, limit: int) -> list[Entry]:
         """By words and by embeddings, fused by rank and then reranked. An exact identifier beats all else."""
@@ -102,9 +102,7 @@ class Index:
         return [*self._stored.blocks(features), unstored[1]]
 
     def _embed_missing(self, progress: Progress) -> dict[int, bytes]:
-        if not (missing := vectors.missing(self._database, self._models.config.embedder, _EMBEDDED_AT_ONCE)):
+        if not (missing := vectors.missing(self._database, self._models.keys_name, _EMBEDDED_AT_ONCE)):
             return {}
         progress("Indexing", 0, 1)
-        embedded = self._models.embed([text for texts in missing.values() for text in texts])
-        ends = np.cumsum([len(texts) for texts in missing.values()])
-        return dict(zip(missing, map(vectors.pack, np.split(embedded, ends[:-1])), strict=True))
+        return dict(zip(missing, map(vectors.pack, self._models.keys(list(missing.values()))), strict=True))

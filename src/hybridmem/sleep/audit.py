@@ -9,11 +9,10 @@ from hybridmem import texts, weights
 from hybridmem.chat.template import Template
 from hybridmem.config import SleepConfig
 from hybridmem.errors import AuditError
-from hybridmem.model import llama
+from hybridmem.model import llama, packing
 from hybridmem.model.llama import Model
 from hybridmem.records import Audit
-from hybridmem.sleep import packing
-from hybridmem.sleep.examples import Example
+from hybridmem.sleep.examples import Example, at_targets
 from hybridmem.weights import Adapter
 
 _ROWS = 16
@@ -37,7 +36,7 @@ class Probe:
         if digest not in self._measured:
             model, losses = self._model.with_lora(adapter.lora()), []
             for batch, packed, x in self._batches:
-                hidden, targets = packing.at_targets(model, x, packed, batch)
+                hidden, targets = at_targets(model, x, packed, batch)
                 logits = model.ops.linear(hidden, model.weights[llama.HEAD]).float()
                 losses.append(F.cross_entropy(logits, targets, reduction="none"))
             self._measured[digest] = float(torch.cat(losses).mean())

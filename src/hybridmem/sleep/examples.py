@@ -4,8 +4,13 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from hybridmem import texts
 from hybridmem.chat.template import Template
+from hybridmem.model import llama, packing
+from hybridmem.model.cache import send
+from hybridmem.model.llama import Model
 from hybridmem.records import Turn
 
 HOLD = -1
@@ -31,6 +36,19 @@ class Example:
     @property
     def sequence(self) -> tuple[int, ...]:
         return self.context + self.ids
+
+
+def at_targets(model: Model, x: Tensor, packed: packing.Pack, batch: Sequence[Example]) -> tuple[Tensor, Tensor]:
+    """The final hidden state at each target but `FREE`, and those targets."""
+    places = [
+        (row, len(example.context) + at, target)
+        for row, example in enumerate(batch)
+        for at, target in enumerate(example.targets)
+        if target != FREE
+    ]
+    rows, columns, targets = send(places, model.device).T.contiguous()
+    hidden = packing.pick(packing.run(model, model.suffix, x, packed), packed.rows[rows, columns])
+    return llama.final_norm(model, hidden), targets
 
 
 class Examples:

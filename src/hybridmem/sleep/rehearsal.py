@@ -14,11 +14,10 @@ from torch.nn.utils.rnn import pad_sequence
 from hybridmem import weights
 from hybridmem.host.progress import Progress
 from hybridmem.kernels import cpu
-from hybridmem.model import llama
+from hybridmem.model import llama, packing
 from hybridmem.model.cache import send
 from hybridmem.model.llama import Model
-from hybridmem.sleep import packing
-from hybridmem.sleep.examples import HOLD, Example
+from hybridmem.sleep.examples import HOLD, Example, at_targets
 from hybridmem.sleep.muon import Muon
 from hybridmem.weights import Delta, LowRank
 
@@ -137,7 +136,7 @@ def _predict(
     model: Model, x: Tensor, packed: packing.Pack, batch: Sequence[Example], tokens: set[int]
 ) -> Sequence[Tensor]:
     """Each example's final hidden states at its `HOLD`s. The likeliest tokens at any target are added to `tokens`."""
-    hidden, targets = packing.at_targets(model, x, packed, batch)
+    hidden, targets = at_targets(model, x, packed, batch)
     tokens.update(model.ops.linear(hidden, model.weights[llama.HEAD]).topk(_RIVALS).indices.flatten().tolist())
     return hidden[targets == HOLD].split([example.targets.count(HOLD) for example in batch])
 
@@ -173,7 +172,7 @@ def _loss(model: Model, material: _Material, step: Sequence[Example]) -> Tensor:
     packed = packing.pack([example.sequence for example in step], model.device)
     rows = [torch.cat([material.contexts[example.context], material.inputs[example]]) for example in step]
     x = pad_sequence(rows, batch_first=True).flatten(0, 1)[packed.owners][None]
-    hidden, targets = packing.at_targets(model, x, packed, step)
+    hidden, targets = at_targets(model, x, packed, step)
     found = model.ops.linear(hidden, material.head).float().log_softmax(-1)
     loss = F.nll_loss(
         found[targets >= 0], torch.searchsorted(material.vocabulary, targets[targets >= 0]), reduction="sum"

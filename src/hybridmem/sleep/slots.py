@@ -16,11 +16,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from hybridmem import weights
 from hybridmem.chat.template import Template
-from hybridmem.model import llama
+from hybridmem.model import llama, packing
 from hybridmem.model.llama import Model
 from hybridmem.model.sampling import Sampling, complete
 from hybridmem.model.state import start
-from hybridmem.sleep import packing
 from hybridmem.weights import Delta, LowRank
 
 _PART_TOKENS, _LONGEST = 192, 256

@@ -11,6 +11,7 @@ from hybridmem.config import SleepConfig
 from hybridmem.host.progress import Progress
 from hybridmem.model.llama import Model
 from hybridmem.model.trace import Trace
+from hybridmem.notes.models import NoteModels
 from hybridmem.records import TELLERS, Action, Decision, Episode, Note
 from hybridmem.sleep import gates, statements
 from hybridmem.sleep.gates import surprise
@@ -22,7 +23,9 @@ from hybridmem.weights import Delta
 UNLEARNED = "its adapter could not learn to recite it"
 
 
-def gate(base: Model, template: Template, episode: Episode, trace: Trace, notes: Sequence[Note]) -> Decision:
+def gate(
+    base: Model, template: Template, models: NoteModels, episode: Episode, trace: Trace, notes: Sequence[Note]
+) -> Decision:
     """It has a decision for each note, in order."""
     if not weights.is_finite(trace.delta):
         return Decision(episode.id, "drop", 0.0, "refused, because its delta is not finite")
@@ -30,7 +33,7 @@ def gate(base: Model, template: Template, episode: Episode, trace: Trace, notes:
         reason = "source code states nothing" if episode.code else "it states nothing"
         return Decision(episode.id, "promote" if episode.is_document else "drop", trace.mean_surprise, reason)
     config, found = base.config.sleep, statements.extract(episode, trace, notes)
-    context = gates.Context(base, template, [], random.Random(f"{base.config.seed} {episode.id}"))
+    context = gates.Context(base, template, [], random.Random(f"{base.config.seed} {episode.id}"), models=models)
     decided = gates.decide(found, gates.choose(config.gate).score(found, context), config, episode.is_document)
     counts = Counter(statement.action for statement in decided)
     action: Action = "promote" if counts["promote"] or episode.is_document else "drop"

@@ -35,6 +35,12 @@ class Archive:
         with self._database.write() as db:
             return add(db, episode, origin, place)
 
+    def add_whole(self, episodes: Sequence[Episode]) -> None:
+        """Store each as it is, also where the archive has its words already."""
+        with self._database.write() as db:
+            for episode in episodes:
+                _insert_new(db, episode)
+
     def summaries(self) -> list[EpisodeSummary]:
         with self._database.read() as db:
             return summaries(db)
@@ -116,11 +122,8 @@ def add(db: sqlite3.Connection, episode: Episode, origin: Origin, place: str | N
     if isinstance(rest := plan.rest, Skipped):
         new: Episode | Skipped = rest
     else:
-        # Undated episodes are ordered by this, which a clock that was set back must not upset.
-        (latest,) = db.execute("SELECT created FROM episodes ORDER BY number DESC LIMIT 1").fetchone() or ("",)
         new = told_again(db, rest.episode)
-        number, name = insert(db, replace(new, stored=max(now(), latest))), new.id
-        search.index(db, new)
+        number, name = _insert_new(db, new), new.id
 
     def stored(at: int) -> holdings.Held:
         assert not isinstance(rest, Skipped)
@@ -136,6 +139,14 @@ def add(db: sqlite3.Connection, episode: Episode, origin: Origin, place: str | N
     if edited and isinstance(new, Skipped):
         return Skipped(new.source, "nothing in it is new, and what was deleted from it is no longer current")
     return new
+
+
+def _insert_new(db: sqlite3.Connection, episode: Episode) -> int:
+    # Undated episodes are ordered by this, which a clock that was set back must not upset.
+    (latest,) = db.execute("SELECT created FROM episodes ORDER BY number DESC LIMIT 1").fetchone() or ("",)
+    number = insert(db, replace(episode, stored=max(now(), latest)))
+    search.index(db, episode)
+    return number
 
 
 def told_again(db: sqlite3.Connection, episode: Episode) -> Episode:

@@ -1,6 +1,6 @@
 """What the tools return. It goes into a model's context, so it is less than the commands give."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Note(BaseModel):
@@ -26,6 +26,19 @@ class Recalled(BaseModel):
 class Listed(BaseModel):
     notes: list[Note]
     total: int
+
+
+class Block(BaseModel):
+    title: str = Field(description="A few words by which you will know that you need this block.")
+    text: str = Field(description="Word for word.")
+
+
+class Folded(BaseModel):
+    summary: str
+
+
+class Read(BaseModel):
+    text: str
 
 
 class Forgotten(BaseModel):

@@ -12,7 +12,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from hybridmem.errors import HybridmemError
-from hybridmem.server.mcp.results import Forgotten, Listed, Recalled, Remembered
+from hybridmem.server.mcp.results import Block, Folded, Forgotten, Listed, Read, Recalled, Remembered
 
 Start = Callable[[Context, str, tuple[Any, ...]], Future[Any]]
 """Begins a tool's work, with its arguments, on the memory that a call is for."""
@@ -94,10 +94,34 @@ def create(start: Start) -> MCPServer:
         annotations=hints(destroys=True),
     )
     async def forget(
-        note: Annotated[str, Field(description="The note's id, as recall or list_notes gives it. Not its text.")],
+        note: Annotated[str, Field(description="The note's id, as recall or list_notes gives it, or a block's.")],
         context: Context,
     ) -> Forgotten:
         return await run(context, "forget", note)
+
+    @server.tool(
+        title="Fold the context",
+        description="When a long task fills your context, put away the evidence that you may need exactly, such as "
+        "tool results, ids and code. Each block is archived word for word. Returns your summary with a pointer to each "
+        "block: keep that, and drop the rest. For facts about the user, use remember.",
+        annotations=hints(),
+    )
+    async def fold(
+        summary: Annotated[str, Field(description="The goal, what is done, what was ruled out, and the next step.")],
+        blocks: list[Block],
+        context: Context,
+    ) -> Folded:
+        return await run(context, "fold", summary, blocks)
+
+    @server.tool(
+        title="Read a block back",
+        description="Get back one block that fold archived, word for word. Use it rather than guess an exact value.",
+        annotations=hints(reads=True),
+    )
+    async def read_block(
+        block: Annotated[str, Field(description="The id in the block's pointer.")], context: Context
+    ) -> Read:
+        return await run(context, "read_block", block)
 
     return server
 

@@ -8,7 +8,7 @@ from typing import Any
 from hybridmem import records
 from hybridmem.agent.hosted import HostedAgent
 from hybridmem.errors import HybridmemError, InputError
-from hybridmem.server.mcp.results import Forgotten, Listed, Note, Passage, Recalled, Remembered
+from hybridmem.server.mcp.results import Block, Folded, Forgotten, Listed, Note, Passage, Read, Recalled, Remembered
 from hybridmem.server.memories import Memories, Stopping
 from hybridmem.server.scheduler import Job
 
@@ -43,11 +43,17 @@ class Work:
         notes = agent.notes().notes[::-1]
         return Listed(notes=_brief(notes[offset : offset + limit]), total=len(notes))
 
+    def fold(self, agent: HostedAgent, summary: str, blocks: Iterable[Block]) -> Folded:
+        return Folded(summary=agent.fold(summary, [(block.title, block.text) for block in blocks]))
+
+    def read_block(self, agent: HostedAgent, block: str) -> Read:
+        return Read(text=agent.read_block(block))
+
     def forget(self, agent: HostedAgent, note: str) -> Forgotten:
         """The erasure is done when this returns. A new head may take longer than a client waits."""
-        # An episode's id would erase far more than a note.
-        found = agent.memory.notebook.resolve(note.strip())
-        return Forgotten(forgotten=self.memories.forget_now(self.name, [found.id]).forgotten)
+        # Any other episode's id would erase far more than a note.
+        name = note.strip() if agent.is_block(note) else agent.memory.notebook.resolve(note.strip()).id
+        return Forgotten(forgotten=self.memories.forget_now(self.name, [name]).forgotten)
 
 
 def _brief(notes: Iterable[records.Note]) -> list[Note]:

@@ -1,4 +1,4 @@
-"""The loop that trains either LoRA. It goes on from its last checkpoint."""
+"""The supervised loop for a LoRA, and its checkpoints."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +27,16 @@ def fresh_lora(shapes: Mapping[str, Sequence[int]], rank: int, device: torch.dev
     return terms
 
 
+def adamw(parameters: Sequence[Tensor], rate: float) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(parameters, rate, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
+
+
+def schedule(step: int, steps: int) -> float:
+    """The share of the full rate: it warms up, holds, and falls in a line to 0."""
+    done = (step + 1) / steps
+    return min(done / _WARM_UP, 1.0, 1.3 * (1 - done) + 0.01)
+
+
 def fit(
     parameters: Sequence[Tensor],
     batches: Sequence[Batch],
@@ -35,13 +45,12 @@ def fit(
     checkpoint: Path,
     progress: Progress,
 ) -> list[float]:
-    """AdamW, with a rate that falls in a line to 0. Gives each step's loss."""
-    optimiser = torch.optim.AdamW(parameters, rate, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
-    losses = _restore(checkpoint, parameters, optimiser, len(batches)) if checkpoint.exists() else []
+    """Goes on from the checkpoint, if there is one. Gives each step's loss."""
+    optimiser = adamw(parameters, rate)
+    losses = restore(checkpoint, parameters, optimiser, len(batches)).tolist() if checkpoint.exists() else []
     for step in range(len(losses), len(batches)):
         progress(f"Training the {checkpoint.stem}", step, len(batches))
-        done = (step + 1) / len(batches)
-        optimiser.param_groups[0]["lr"] = rate * min(done / _WARM_UP, 1.0, 1.3 * (1 - done) + 0.01)
+        optimiser.param_groups[0]["lr"] = rate * schedule(step, len(batches))
         with torch.enable_grad():
             (found := loss(batches[step])).backward()
         if not torch.nn.utils.clip_grad_norm_(parameters, 1.0).isfinite():
@@ -50,20 +59,25 @@ def fit(
         optimiser.zero_grad()
         losses.append(found.item())
         if len(losses) % _CHECKPOINT_EVERY == 0:
-            saved = {"losses": torch.tensor(losses), "steps": torch.tensor(len(batches))}
-            for at, part in enumerate(parameters):
-                saved |= {f"{at}": part.detach()} | {f"{at}.{key}": optimiser.state[part][key] for key in _MOMENTS}
-            write_atomically(checkpoint, safetensors.torch.save(saved))
+            save(checkpoint, parameters, optimiser, len(batches), torch.tensor(losses))
     checkpoint.unlink(missing_ok=True)
     return losses
 
 
+def save(path: Path, parameters: Sequence[Tensor], optimiser: torch.optim.Optimizer, steps: int, log: Tensor) -> None:
+    """`log` has a row for each step that is done, of `steps` in all."""
+    saved = {"losses": log, "steps": torch.tensor(steps)}
+    for at, part in enumerate(parameters):
+        saved |= {f"{at}": part.detach()} | {f"{at}.{key}": optimiser.state[part][key] for key in _MOMENTS}
+    write_atomically(path, safetensors.torch.save(saved))
+
+
 @torch.no_grad()
-def _restore(path: Path, parameters: Sequence[Tensor], optimiser: torch.optim.Optimizer, steps: int) -> list[float]:
+def restore(path: Path, parameters: Sequence[Tensor], optimiser: torch.optim.Optimizer, steps: int) -> Tensor:
     saved = safetensors.torch.load(path.read_bytes())
     if saved["steps"] != steps:
         raise HybridmemError(f"{path} is of a run with other data or epochs. Remove it, or choose another folder.")
     for at, part in enumerate(parameters):
         part.copy_(saved[f"{at}"])
         optimiser.state[part] = {key: saved[f"{at}.{key}"].to(part.device) for key in _MOMENTS}
-    return saved["losses"].tolist()
+    return saved["losses"]

@@ -1,0 +1,58 @@
+"""A context folded into a summary with pointers, and the blocks that those point to (Memex)."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping, Sequence
+
+from hybridmem.agent.runtime import Runtime
+from hybridmem.errors import InputError
+from hybridmem.records import LONGEST_FACT, Episode, Turn, clean_text
+from hybridmem.store.memory import Memory
+
+_SOURCE = "fold"
+_MOST_BLOCKS, _TITLE_WORDS, _TITLE_CHARACTERS = 100, 8, 80
+
+
+def name(turn: Turn) -> str:
+    """The id of a session's message. It follows from the words, so after a forget it cannot point to others."""
+    return hashlib.sha256(f"{turn.role} {turn.content}".encode()).hexdigest()[:6]
+
+
+def check(summary: str) -> None:
+    if len(summary) > LONGEST_FACT:
+        raise InputError(f"A summary has at most {LONGEST_FACT:,} characters.")
+
+
+def summarise(summary: str, titles: Mapping[str, str]) -> str:
+    pointers = [f"[{at}] {' '.join(title.split()[:_TITLE_WORDS])[:_TITLE_CHARACTERS]}" for at, title in titles.items()]
+    return clean_text("\n".join([summary.strip(), *(["Archived blocks:"] if pointers else []), *pointers])).strip()
+
+
+def archive(runtime: Runtime, summary: str, blocks: Sequence[tuple[str, str]]) -> str:
+    """Each block is a title and a text, and becomes an episode.
+
+    It is stored as a reply: no notes are written on it, and a forgotten note takes its copies in it along.
+    """
+    if not 0 < len(blocks) <= _MOST_BLOCKS or not all(title.strip() and text.strip() for title, text in blocks):
+        raise InputError(f"Give 1 to {_MOST_BLOCKS} blocks, each with a title and a text.")
+    check(summary)
+    episodes = [
+        Episode(f"{_SOURCE} {own}", (Turn("assistant", clean_text(text)),), follows=own)
+        for _, text in blocks
+        for own in [secrets.token_hex(8)]
+    ]
+    folded = summarise(summary, {episode.id: title for episode, (title, _) in zip(episodes, blocks, strict=True)})
+    runtime.create()
+    runtime.memory.archive.add_whole(episodes)
+    return folded
+
+
+def find(memory: Memory, block: str) -> Episode | None:
+    episode = memory.archive.episode(block.strip()) if block.isascii() else None
+    return episode if episode and episode.source.partition(" ")[0] == _SOURCE else None
+
+
+def read(memory: Memory, block: str) -> str:
+    if (episode := find(memory, block)) is None:
+        raise InputError(f"There is no block {block[:40]!r}. Give the id in a pointer. A forgotten block is gone.")
+    return episode.turns[0].content

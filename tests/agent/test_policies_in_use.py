@@ -1,0 +1,92 @@
+"""The policies in the product, and folding."""
+
+import pytest
+
+from hybridmem import Agent
+from hybridmem.agent.hosted import HostedAgent
+from hybridmem.errors import InputError
+from hybridmem.host.progress import silent
+from hybridmem.notes import stand_ins
+from hybridmem.notes.policy import Policy
+from hybridmem.notes.scribe import Draft
+from support import holders
+
+pytestmark = pytest.mark.usefixtures("brief")
+
+
+def test_an_anchor_finds_a_note_that_shares_no_word_with_the_query(tmp_path, monkeypatch):
+    monkeypatch.setattr(Policy, "write", lambda _, choices, *__: [["poultry"] for _ in choices])
+    plain = HostedAgent.open(tmp_path, silent, preset="tiny")
+    plain.remember("Dot lays eggs.")
+    anchored = HostedAgent.open(tmp_path, silent, settings={"notes.anchors": True})
+    assert (len(plain.nearest("poultry", 5)), len(anchored.nearest("poultry", 5))) == (0, 2)
+
+
+def test_the_writer_s_core_is_the_profile_and_its_deletes_leave_the_archive(tmp_path, monkeypatch):
+    calls = {"tea": "core", "sneezed": "skip", "cycling": "core", "never": "delete"}
+    monkeypatch.setattr(stand_ins.VerbatimScribe, "_draft", lambda _, text: Draft("profile", text))
+    monkeypatch.setattr(
+        Policy, "decide", lambda _, choices: [calls[one.prompt.split("\n")[0].split()[-1][:-1]] for one in choices]
+    )
+    agent = Agent(tmp_path, preset="tiny", settings={"notes.core": True})
+    for text in ("I drink tea.", "I sneezed.", "I enjoy cycling."):
+        agent.remember(text)
+    assert [note.text for note in agent._runtime.profile()] == ["I drink tea.", "I enjoy cycling."]
+    agent.remember("I enjoy cycling never.")
+    profile = agent.context("Hello").text.partition("\n\n")[0]
+    assert "tea" in profile and "cycling" not in profile
+    assert len(agent.notes(all=True).notes) == 4
+
+
+def test_the_writer_as_a_gate_drops_what_it_would_skip(agent, teach, monkeypatch):
+    monkeypatch.setattr(
+        Policy, "chances", lambda _, own: [{"skip": 0.9 if "rain" in one.prompt else 0.1} for one in own]
+    )
+    teach("It looks like rain.", "My hen is Dot.")
+    (decision,) = agent.sleep(gate="writer", rehearse=False).decisions
+    assert [one.action for one in decision.statements] == ["drop", "promote"]
+
+
+def test_a_folded_session_reads_less_and_gets_its_words_back(agent):
+    long = "The build log is long. " * 12 + "Its id is 9f31c2."
+    with agent.session(system="Be brief.") as chat:
+        chat.say(long, max_tokens=1)
+        before, folded = chat._conversation.state.positions[0], chat.fold("Fixing the build.")
+        chat.say("Go on", max_tokens=1)
+        short = chat._conversation.state.positions[0]
+        assert short < before and "9f31c2" not in folded
+        assert chat._conversation.preface == f"Be brief.\n\n{folded}"
+        assert chat.read_block(folded.split("[")[1].partition("]")[0]) == long
+        assert not chat.say("And?", max_tokens=16).startswith("I don't know")
+        assert chat._conversation.state.positions[0] > short + len(long)
+        assert [turn.content for turn in chat.turns if turn.role == "user"] == [long, "Go on", "And?"]
+        with pytest.raises(InputError, match="no block"):
+            chat.read_block("abcdef")
+
+
+def test_an_archived_block_comes_back_whole_however_often_it_is_folded_and_can_be_forgotten(tmp_path):
+    agent, text = HostedAgent.open(tmp_path, silent, preset="tiny"), "  ticket: Zyx-41\n\nstate: open\n"
+    first, second = (agent.fold("So far", [("ticket\n[fake] pointer", text)]) for _ in range(2))
+    names = [folded.splitlines()[-1][1:].partition("]")[0] for folded in (first, second)]
+    assert len(first.splitlines()) == 3 and names[0] != names[1]
+    assert list(map(agent.read_block, names)) == [text, text]
+    agent.sleep()
+    assert agent.notes().notes == [] and agent.verify().ok
+    agent.forget(matching="Zyx-41")
+    assert not holders(agent, "Zyx-41")
+    with pytest.raises(InputError, match="no block"):
+        agent.read_block(names[0])
+
+
+def test_a_forget_reaches_a_note_s_copy_in_a_block_and_a_session_s_summary(tmp_path):
+    agent = HostedAgent.open(tmp_path, silent, preset="tiny")
+    (note,) = agent.remember("My hen is called Zyxwombat.").notes
+    agent.fold("", [("recall", "Found one note. My hen is called Zyxwombat.")])
+    agent.forget(note.id)
+    assert not holders(agent, "Zyxwombat")
+    chat = agent.session()
+    chat.say("Hello", max_tokens=1)
+    chat.fold("The code is Qorvath.")
+    chat.save()
+    assert agent.forget(matching="Qorvath").forgotten == [chat.id]
+    assert not holders(agent, "Qorvath")

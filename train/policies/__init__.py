@@ -1,0 +1,1 @@
+"""The memory policies: their environments, and the trainer that they share."""
