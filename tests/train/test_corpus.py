@@ -51,7 +51,7 @@ def test_every_format_gives_the_same_documents(tmp_path):
     [
         (b'{"text": "a"}\n{"body": "b"}', r"line 2: there is no text in a field named 'text'\. It has body"),
         (b'{"text": "a"}\n{"text": "b', "line 2, column 10: broken JSON"),
-        (gzip.compress(b'{"text": "a"}\n' * 99)[:-9], "Cannot read"),
+        (gzip.compress(b'{"text": "a"}\n' * 99, mtime=0)[:-9], "Cannot read"),
         (b"PAR1 and no more", "not a whole Parquet file"),
         (b" \n", "holds no text"),
     ],

@@ -47,7 +47,7 @@ class Rollouts:
         answers = self._ask([one.choice for *_, one in picked], size)
         rewards = self._rewards(picked, answers, name)
         self.equal = fmean(len(set(own)) == 1 for own in rewards)
-        return [Group(one.choice, *own) for (*_, one), *own in zip(picked, answers, rewards, strict=True)]
+        return list(map(Group, (one.choice for *_, one in picked), answers, rewards))
 
     def _play(self) -> None:
         seeds = [self._rng.getrandbits(32) for _ in range(max(_EPISODES * self._recipe.decisions // 32, 1))]
