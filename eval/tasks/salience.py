@@ -142,7 +142,8 @@ class _Trial:
         from scipy.stats import rankdata
 
         said = list(dict.fromkeys(self._found[at].text for at in (rankdata(peaks) - rankdata(reports)).argsort()))
-        found = {"self_report_prefers": said[:_EXAMPLES], "surprise_prefers": said[::-1][:_EXAMPLES]}
+        each = min(_EXAMPLES, len(said) // 2)
+        found = {"self_report_prefers": said[:each], "surprise_prefers": said[::-1][:each]}
         if first_wording:
             self._task.figures[f"stream {self._number}"] = found
             self._task.notes.append(

@@ -78,7 +78,7 @@ def test_an_interrupted_sleep_goes_on_without_studying_anything_again(agent, tea
     episodes, studied, gate = [teach(said) for said in FACTS], [], study.gate
     twin = reopen(shutil.copytree(tmp_path / "memory", tmp_path / "twin"))
     wanted = twin.sleep()
-    monkeypatch.setattr(study, "gate", lambda *given: studied.append(given[2].id) or gate(*given))
+    monkeypatch.setattr(study, "gate", lambda *given: studied.append(given[3].id) or gate(*given))
 
     def interrupt(stage, done, _):
         if (stage, done) == ("Studying episodes", 1):
