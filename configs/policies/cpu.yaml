@@ -12,6 +12,8 @@ anchors:
   supervised_steps: 120
   steps: 200
   binary: 0.03
+writer:
+  orders: 6
 context:
   supervised_steps: 80
   steps: 50

@@ -10,3 +10,5 @@ decisions: 64
 group: 16
 anchors:
   binary: 0.03
+writer:
+  orders: 6

@@ -10,3 +10,5 @@ decisions: 8
 group: 4
 anchors:
   binary: 0.25
+writer:
+  orders: 2

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from hybridmem.errors import InputError
 from hybridmem.eval.protocol import Prediction, System, Task, Unit
-from hybridmem.notes.policy import Choice
+from hybridmem.notes.policy import Choice, Policy
 from hybridmem.train.policies import games, statements
 from hybridmem.train.policies.games import Game, Script, Step
 from hybridmem.train.policies.search import Search
@@ -47,6 +47,9 @@ class PolicyTask(Task):
     def baseline(self, name: str) -> list[Scores]:
         raise NotImplementedError
 
+    def decide(self, policy: Policy, choices: Sequence[Choice]) -> list[str]:
+        return policy.decide(choices)
+
     def play(self, name: str, script: Script = lambda _: None) -> list[Scores]:
         """Greedily, by the trained `policy` or by its `supervised` start."""
         policy = self.bench.runtime.note_models.policy(self.policy + "-supervised" * (name == "supervised"))
@@ -54,7 +57,7 @@ class PolicyTask(Task):
 
         def player(steps: Sequence[Step]) -> list[str]:
             new = [choice for choice in dict.fromkeys(step.choice for step in steps) if choice not in known]
-            known.update(zip(new, policy.decide(new), strict=True))
+            known.update(zip(new, self.decide(policy, new), strict=True))
             return [known[step.choice] for step in steps]
 
         records = games.run(list(map(self.game.play, self.seeds)), player, [script] * len(self.seeds))

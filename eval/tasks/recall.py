@@ -1,12 +1,15 @@
 """The five-level recall environment: which facts get one of too few slots, and under which anchors."""
 
 import random
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 from hybridmem.chat import session
 from hybridmem.errors import InputError
 from hybridmem.eval.protocol import told
 from hybridmem.eval.tasks._policies import PolicyTask, Scores
+from hybridmem.notes.anchors import graded
+from hybridmem.notes.policy import Choice, Policy
 from hybridmem.records import Note
 from hybridmem.sleep import statements
 from hybridmem.sleep.gates import surprise
@@ -27,6 +30,11 @@ class Recall(PolicyTask):
     @cached_property
     def game(self) -> anchors.Anchors:
         return anchors.Anchors(self.pool, self.search, self._level)
+
+    def decide(self, policy: Policy, choices: Sequence[Choice]) -> list[str]:
+        kept = iter(map(graded, policy.chances([one for one in choices if one.options])))
+        written = iter(policy.decide([one for one in choices if not one.options]))
+        return [next(kept if one.options else written) for one in choices]
 
     def baseline(self, name: str) -> list[Scores]:
         if name == "verbatim":

@@ -16,6 +16,7 @@ from hybridmem.host.progress import silent
 from hybridmem.model.read import read
 from hybridmem.model.state import start
 from hybridmem.notes import stores
+from hybridmem.notes.anchors import graded
 from hybridmem.notes.models import NoteModels
 from hybridmem.notes.policy import Choice, Policy, line, load_base
 from hybridmem.train.policies import anchors, context, games, grpo, recipes, rollouts, statements, supervised, writer
@@ -241,3 +242,17 @@ def test_a_bad_recipe_is_named(tmp_path, change, message):
     (tmp_path / "own.json").write_text(json.dumps(vars(recipes.read("h100", "writer", {})) | change))
     with pytest.raises(InputError, match=message):
         recipes.read(str(tmp_path / "own.json"), "writer", {})
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_another_order_tells_the_same_things_and_no_change_before_its_fact(order):
+    told = writer.episode(statements.load(statements.DATA / "dev"), 40, 0).told
+    other = statements.reordered(told, order)
+    assert other != told and sorted(other) == sorted(told) and statements.reordered(told, 0) == told
+    assert all(other.index(statements.Told(one.about.text, one.about)) <= at for at, one in enumerate(other))
+
+
+def test_a_priority_is_graded_by_the_policy_s_doubt():
+    sure, torn = ({"skip": 0.0, "low": low, "mid": 0.0, "high": 1 - low} for low in (0.1, 0.4))
+    assert [float(graded(one)) for one in (sure, torn)] == pytest.approx([1.8, 1.2])
+    assert graded(torn | {"replace": 0.7}) == "replace"

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from statistics import fmean
 from typing import NamedTuple
@@ -44,6 +44,10 @@ class Episode:
 
     def right(self, query: Statement) -> str:
         return next(one.text for one in reversed(self.told) if one.about == query)
+
+    def reordered(self, order: int) -> "Episode":
+        told, tags = statements.reordered(self.told, order), dict(zip(self.told, self.tags, strict=True))
+        return replace(self, told=told, tags=[tags[one] for one in told])
 
 
 @dataclass
@@ -118,8 +122,8 @@ class Anchors:
         self.episode = lru_cache(64)(lambda seed: episode(pool, level or _MIXED[seed % len(_MIXED)], seed))
         self._fifo = lru_cache(64)(lambda seed: expected(search, self.episode(seed), fifo(self.episode(seed))))
 
-    def play(self, seed: int) -> Play:
-        episode = self.episode(seed)
+    def play(self, seed: int, order: int = 0) -> Play:
+        episode = self.episode(seed).reordered(order)
         shelf, vectors = Shelf(episode.slots), self._search.vectors([one.text for one in episode.told])
         for number, (told, tag) in enumerate(zip(episode.told, episode.tags, strict=True)):
             held = list(shelf.held)
@@ -128,8 +132,8 @@ class Anchors:
             (answer,) = yield [Step(("keep", told.text), choice, _taught(told, near))]
             if answer == "replace" and place is not None:
                 shelf.store(number, shelf.held.pop(held[place]))
-            elif answer in anchors.PRIORITIES:
-                shelf.store(number, anchors.PRIORITIES.index(answer))
+            elif answer not in ("skip", "replace"):
+                shelf.store(number, anchors.PRIORITIES.index(answer) if answer in anchors.PRIORITIES else float(answer))
         # An anchor depends on its fact alone, so only those that last to the end need be written.
         kept = [episode.told[number] for number in shelf.held]
         written = yield [

@@ -95,7 +95,7 @@ class Context:
         """Unless it is `graded`, no reader runs, and a request is met if its block is in the context."""
         self._pool, self._search, self._graded = pool, search, graded
 
-    def play(self, seed: int) -> Play:
+    def play(self, seed: int, order: int = 0) -> Play:
         task, window, met = episode(self._pool, seed), Window(), []
         for block in task.blocks:
             window.add(block)

@@ -28,7 +28,8 @@ class Game(Protocol):
     independent: bool
     """Whether one decision seldom changes the next ones. Where it does, a replay then follows the demonstrations."""
 
-    def play(self, seed: int) -> Play: ...
+    def play(self, seed: int, order: int = 0) -> Play:
+        """An independent game tells the same episode in another order for each `order`."""
 
 
 @dataclass
@@ -64,10 +65,8 @@ def otherwise(record: Record, name: tuple[str, str], answer: str, independent: b
     """The same episode with one decision changed. The difference in its reward is that decision's own credit."""
 
     def script(step: Step) -> str | None:
-        if step.name == name:
-            return answer
         if (before := record.answered.get(step.name)) and before[0].choice == step.choice:
-            return before[1]
+            return answer if step.name == name else before[1]
         return step.taught if independent else None
 
     return script

@@ -28,6 +28,8 @@ class Recipe:
     group: int
     binary: float = 0.0
     """The share of the steps, at the end, whose reward is whether the baseline was beaten."""
+    orders: int = 1
+    """A decision's reward is the mean over so many orders of its episode. In one, most of it is luck of position."""
 
     @property
     def dense_steps(self) -> int:
@@ -43,7 +45,7 @@ def read(recipe: str, policy: str, given: Mapping[str, Any]) -> Recipe:
     found = {key: value for key, value in settings.items() if key not in NAMES} | own
     found |= {key: value for key, value in given.items() if value}
     kinds: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Recipe)}
-    if odd := (set(found) ^ set(kinds)) - {"binary"}:
+    if odd := (set(found) ^ set(kinds)) - {"binary", "orders"}:
         raise InputError(f"The recipe {recipe} has or lacks {min(map(str, odd))}. It takes {', '.join(kinds)}.")
     try:
         made = Recipe(**{key: kinds[key](value) for key, value in found.items()})

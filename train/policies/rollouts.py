@@ -51,7 +51,10 @@ class Rollouts:
 
     def _play(self) -> None:
         seeds = [self._rng.getrandbits(32) for _ in range(max(_EPISODES * self._recipe.decisions // 32, 1))]
-        records = games.run(list(map(self._game.play, seeds)), self._sample)
+        # With several orders for variety, each decision is judged beside the others as they would really be made.
+        records = games.run(
+            list(map(self._game.play, seeds)), self._likeliest if self._recipe.orders > 1 else self._sample
+        )
         self.reward = fmean(record.scores["reward"] for record in records)
         found = [
             (seed, record, step)
@@ -66,11 +69,16 @@ class Rollouts:
     ) -> list[list[float]]:
         """Each distinct answer is put in its decision's place, and the episode is played again."""
         tried = [(at, one) for at, own in enumerate(answers) if len(set(own)) > 1 for one in dict.fromkeys(own)]
-        plays = [self._game.play(picked[at][0]) for at, _ in tried]
+        orders = [0, *(self._rng.getrandbits(32) for _ in range((self._recipe.orders - 1) * self._game.independent))]
+        plays = [self._game.play(picked[at][0], order) for at, _ in tried for order in orders]
         scripts = [games.otherwise(picked[at][1], picked[at][2].name, one, self._game.independent) for at, one in tried]
-        played = dict(zip(tried, games.run(plays, self._likeliest, scripts), strict=True))
-        records = [[played.get((at, one), picked[at][1]) for one in own] for at, own in enumerate(answers)]
-        return [[record.scores.get(name, record.scores["reward"]) for record in own] for own in records]
+        records = iter(games.run(plays, self._likeliest, [script for script in scripts for _ in orders]))
+
+        def reward(record: Record) -> float:
+            return record.scores.get(name, record.scores["reward"])
+
+        played = {key: fmean(reward(next(records)) for _ in orders) for key in tried}
+        return [[played.get((at, one), reward(picked[at][1])) for one in own] for at, own in enumerate(answers)]
 
     def _sample(self, steps: Sequence[Step]) -> list[str]:
         return [self._draw(chances, 1)[0] for chances in self._recall(steps)]

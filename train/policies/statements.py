@@ -58,6 +58,15 @@ def stream(chosen: Sequence[Statement], later: Sequence[Told], rng: random.Rando
     return [told for _, told in sorted(timed + [(rng.uniform(times[told.about], 1), told) for told in later])]
 
 
+def reordered(told: Sequence[Told], order: int) -> Sequence[Told]:
+    """Another stream of the same statements. Order 0 is this one."""
+    first, later = (
+        [one.about for one in told if one.text == one.about.text],
+        [one for one in told if one.text != one.about.text],
+    )
+    return stream(first, later, random.Random(order)) if order else told
+
+
 def latest(told: Sequence[Told]) -> dict[Statement, int]:
     """Where the last word stands on each statement that can be asked about."""
     return {one.about: at for at, one in enumerate(told) if ASKED[one.about.kind]}

@@ -50,8 +50,8 @@ class Writer:
         self._search, self._graded = search, bool(length)
         self.episode = lru_cache(64)(lambda seed: episode(pool, length or TRAINED_ON, seed))
 
-    def play(self, seed: int) -> Play:
-        episode = self.episode(seed)
+    def play(self, seed: int, order: int = 0) -> Play:
+        episode = self.episode(seed)._replace(told=statements.reordered(self.episode(seed).told, order))
         written, vectors, valid = Stores(episode.budget), self._search.vectors([one.text for one in episode.told]), []
         for number, told in enumerate(episode.told):
             target = stores.target(written, vectors, number)
