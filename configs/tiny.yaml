@@ -10,6 +10,8 @@ notes:
   scribe: verbatim
   judge: overlap
   embedder: hashed
+  tracker: none
+  weaver: none
   policies: untrained
 sleep:
   min_surprise: 0

@@ -52,6 +52,8 @@ class Reply:
     """The answer in a few words, for a system whose `text` is a sentence."""
     stages: Mapping[str, str] = field(default_factory=dict)
     """What each stage on the way to the answer let through, in order."""
+    costs: Mapping[str, float] = field(default_factory=dict)
+    """Measurements that are reported beside its scores."""
 
 
 @dataclass(frozen=True)
@@ -174,7 +176,7 @@ class Task:
             details = {"case": case.id, "question": question.text, "answers": question.answers, "reply": reply.text}
             details |= {"prompt_tokens": reply.prompt_tokens, "remembered": reply.remembered, "span": reply.span}  # type: ignore[dict-item]
             fault = {"fault": kind} if (kind := self.fault(question, reply)) else {}
-            found.append(Prediction(name, self.score(question, reply), details | fault))
+            found.append(Prediction(name, self.score(question, reply) | dict(reply.costs), details | fault))
         return found
 
     def fault(self, question: Question, reply: Reply) -> str | None:

@@ -1,9 +1,14 @@
-"""The supervised loop for a LoRA, and its checkpoints."""
+"""The supervised loop for a LoRA, its checkpoints, and the record of a run."""
 
+import hashlib
+import io
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from statistics import fmean
+from typing import Any, TypeVar
 
 import safetensors.torch
 import torch
@@ -15,7 +20,7 @@ from hybridmem.host.progress import Progress
 from hybridmem.weights import LowRank
 
 Batch = TypeVar("Batch")
-_CHECKPOINT_EVERY, _WARM_UP = 50, 0.04
+_CHECKPOINT_EVERY, _WARM_UP, _SMOOTHED_OVER = 50, 0.04, 25
 _MOMENTS = ("exp_avg", "exp_avg_sq", "step")
 
 
@@ -81,3 +86,28 @@ def restore(path: Path, parameters: Sequence[Tensor], optimiser: torch.optim.Opt
         part.copy_(saved[f"{at}"])
         optimiser.state[part] = {key: saved[f"{at}.{key}"].to(part.device) for key in _MOMENTS}
     return saved["losses"]
+
+
+def data_digest(data: Path) -> str:
+    files = sorted([*data.glob("*.txt"), *data.rglob("*.tsv")])
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()[:16]
+
+
+def finished(out: Path, job: str, recipe: Mapping[str, Any]) -> dict[str, Any] | None:
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        run = json.loads((out / f"{job}.json").read_bytes())
+        if run["recipe"] == recipe and (out / f"{job}.safetensors").is_file():
+            return run
+    return None
+
+
+def plot(runs: Mapping[str, Sequence[float]]) -> bytes:
+    from matplotlib.figure import Figure
+
+    figure, image = Figure(figsize=(5 * len(runs), 3.5), layout="constrained"), io.BytesIO()
+    for axes, (job, losses) in zip(figure.subplots(1, len(runs), squeeze=False)[0], runs.items(), strict=True):
+        axes.plot(losses, color="0.8", linewidth=0.5)
+        axes.plot([fmean(losses[max(step + 1 - _SMOOTHED_OVER, 0) : step + 1]) for step in range(len(losses))])
+        axes.set(title=f"The {job}", xlabel="Step", ylabel=f"Loss, and its mean over {_SMOOTHED_OVER} steps")
+    figure.savefig(image, format="png", dpi=130)
+    return image.getvalue()

@@ -202,3 +202,12 @@ def test_today_is_the_speaker_s_day(host, tmp_path):
 def test_an_envelope_of_metadata_gives_no_notes(host, tmp_path):
     (note,) = beside(host, tmp_path / "memory", DATA / "notes/metadata_envelope.json").notes().notes
     assert "Juniper" in note.text
+
+
+def test_a_job_is_taken_up_at_its_next_step(host, chat_file, tmp_path):
+    said = ["trying to get a wine stain out of the rug", "vinegar only spread it. gonna try peroxide tmrw"]
+    agent = beside(host, tmp_path / "memory", chat_file(*said))
+    with agent.session() as chat:
+        reply = chat.say("ok where were we with the carpet?")
+        assert chat._conversation.latent is not None
+    assert "peroxide" in reply and "vinegar" not in reply

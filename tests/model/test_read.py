@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from hybridmem import weights
 from hybridmem.errors import InputError
-from hybridmem.model import inner
+from hybridmem.model import inner, llama
 from hybridmem.model import state as states
-from hybridmem.model.read import finish, pad, read
+from hybridmem.model.read import LATENT, finish, pad, read
 from hybridmem.model.state import start
 from support import close, delta, load, slow, tokens, whole
 
@@ -196,3 +196,16 @@ def test_the_same_window_gives_the_same_logits_at_any_offset(model, offset):
         for jump in (0, offset)
     )
     close(far, near, 1e-5)
+
+
+@pytest.mark.parametrize("learning", [False, True])
+@pytest.mark.parametrize("vocabulary", [0, 16])
+def test_an_embedding_is_read_as_its_token_would_be_but_is_no_target(learning, vocabulary):
+    model, ids = load(inner_vocabulary=vocabulary), tokens(21)
+    embeddings, latent = llama.embed(model, ids.to(model.device)), ids.index_fill(1, torch.arange(5, 9), LATENT)
+    wanted, _ = read(model, start(model, learning=learning), ids, want="logits")
+    found, state = read(model, start(model, learning=learning), latent, want="logits", embeddings=embeddings)
+    same = 8 if learning else 21
+    close(found.logits[0][:same], wanted.logits[0][:same])
+    assert (found.loss[0][1:] == 0).nonzero()[:, 0].tolist() == [4, 5, 6, 7]
+    assert not state.skipped and found.logits[0].isfinite().all()

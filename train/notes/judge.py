@@ -32,13 +32,8 @@ Part = list[Pair] | list[tuple[str, int]]
 
 def train(encoder: Encoder, data: Path, out: Path, epochs: float, seed: int, progress: Progress) -> list[float]:
     model, rng = encoder.model, random.Random(seed)
-    first = int(_FROZEN * model.config.num_hidden_layers)
-    modules = {
-        name: module
-        for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear) and ".layer." in name and int(name.split(".")[3]) >= first
-    }
-    lora = _attach(modules, encoder.device, seed)
+    modules = upper_layers(encoder)
+    lora = attach(modules, encoder.device, seed)
     intents = torch.zeros(len(INTENTS), model.config.hidden_size, device=encoder.device, requires_grad=True)
 
     def loss(step: Sequence[Any]) -> Tensor:
@@ -62,7 +57,7 @@ def train(encoder: Encoder, data: Path, out: Path, epochs: float, seed: int, pro
     # Changes get a LoRA of their own, so that learning them disturbs nothing else.
     for parameter in parameters:
         parameter.requires_grad_(False)
-    changes, parts = _attach(modules, encoder.device, seed + 1), []
+    changes, parts = attach(modules, encoder.device, seed + 1), []
     for _ in range(_CHANGE_REPEATS):
         own = _parts(encoder, pairs.changes(data, rng), rng)
         parts += rng.sample(own, round(len(own) * min(epochs, 1)))
@@ -73,7 +68,16 @@ def train(encoder: Encoder, data: Path, out: Path, epochs: float, seed: int, pro
     return losses
 
 
-def _attach(modules: Mapping[str, torch.nn.Linear], device: torch.device, seed: int) -> dict[str, weights.LowRank]:
+def upper_layers(encoder: Encoder) -> dict[str, torch.nn.Linear]:
+    first = int(_FROZEN * encoder.model.config.num_hidden_layers)
+    return {
+        name: module
+        for name, module in encoder.model.named_modules()
+        if isinstance(module, torch.nn.Linear) and ".layer." in name and int(name.split(".")[3]) >= first
+    }
+
+
+def attach(modules: Mapping[str, torch.nn.Linear], device: torch.device, seed: int) -> dict[str, weights.LowRank]:
     lora = fitting.fresh_lora({name: one.weight.shape for name, one in modules.items()}, _RANK, device, seed)
     for name, module in modules.items():
         module.register_forward_hook(partial(span_judge.adapt, lora[name]))

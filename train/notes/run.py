@@ -1,45 +1,43 @@
-"""Trains the scribe and the judge into one folder. Run again, it goes on from where it stopped."""
+"""Trains the scribe, the judge or the tracker into one folder. Run again, it goes on from where it stopped."""
 
-import hashlib
-import io
 import json
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.host.files import write_atomically
 from hybridmem.host.progress import Progress
 from hybridmem.notes import downloads, encoders, small, span_judge
-from hybridmem.train.notes import corpus, judge, scribe
+from hybridmem.train import fitting
+from hybridmem.train.latent import corpus as job_corpus
+from hybridmem.train.notes import corpus, judge, scribe, tracker
 
-_EPOCHS = {"scribe": 2.0, "judge": 1.5}
-_SMOOTHED_OVER = 25
+_EPOCHS = {"scribe": 2.0, "judge": 1.5, "tracker": 2.0}
 
 
 def train(
     jobs: Sequence[str], data: Path | None, out: Path, epochs: float | None, seed: int, device: str, progress: Progress
 ) -> dict[str, Any]:
     """Gives, for each job, its `recipe` and the `losses` of its steps. The folder has the same as JOB.json."""
-    data, runs = data or corpus.DATA, {}
+    tracking = "tracker" in jobs
+    data, runs = data or (job_corpus.DATA if tracking else corpus.DATA), {}
     try:
         # Bad data and a folder that cannot be made show before any download.
-        corpus.people(data)
+        job_corpus.load(data) if tracking else corpus.people(data)
         out.mkdir(parents=True, exist_ok=True)
         for job in jobs:
             passes = epochs or _EPOCHS[job]
-            recipe = {"data": _digest(data), "epochs": passes, "seed": seed}
-            if (run := _finished(out, job, recipe)) is None:
+            recipe = {"data": fitting.data_digest(data), "epochs": passes, "seed": seed}
+            if (run := fitting.finished(out, job, recipe)) is None:
                 if not (losses := _trainer(job, device, progress)(data, out, passes, seed, progress)):
                     raise InputError(f"{passes} epochs of this data make no step. Give more --epochs.")
                 run = {"recipe": recipe, "losses": losses}
                 write_atomically(out / f"{job}.json", json.dumps(run).encode())
             runs[job] = run
         if find_spec("matplotlib"):
-            write_atomically(out / "losses.png", _plot({job: run["losses"] for job, run in runs.items()}))
+            write_atomically(out / "losses.png", fitting.plot({job: run["losses"] for job, run in runs.items()}))
     except UnicodeDecodeError as error:
         raise InputError(f"A file in {data} is not UTF-8.") from error
     except OSError as error:
@@ -52,29 +50,4 @@ def _trainer(job: str, device: str, progress: Progress) -> Callable[[Path, Path,
         base = small.load_base(downloads.fetch(downloads.SCRIBE, progress), device)
         return lambda *how: scribe.train(base, *how)
     encoder = encoders.Encoder(downloads.JUDGE, span_judge.KIND, device, progress)
-    return lambda *how: judge.train(encoder, *how)
-
-
-def _digest(data: Path) -> str:
-    files = sorted([*data.glob("*.txt"), *data.rglob("*.tsv")])
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()[:16]
-
-
-def _finished(out: Path, job: str, recipe: Mapping[str, Any]) -> dict[str, Any] | None:
-    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-        run = json.loads((out / f"{job}.json").read_bytes())
-        if run["recipe"] == recipe and (out / f"{job}.safetensors").is_file():
-            return run
-    return None
-
-
-def _plot(runs: Mapping[str, Sequence[float]]) -> bytes:
-    from matplotlib.figure import Figure
-
-    figure, image = Figure(figsize=(5 * len(runs), 3.5), layout="constrained"), io.BytesIO()
-    for axes, (job, losses) in zip(figure.subplots(1, len(runs), squeeze=False)[0], runs.items(), strict=True):
-        axes.plot(losses, color="0.8", linewidth=0.5)
-        axes.plot([fmean(losses[max(step + 1 - _SMOOTHED_OVER, 0) : step + 1]) for step in range(len(losses))])
-        axes.set(title=f"The {job}", xlabel="Step", ylabel=f"Loss, and its mean over {_SMOOTHED_OVER} steps")
-    figure.savefig(image, format="png", dpi=130)
-    return image.getvalue()
+    return lambda *how: (tracker if job == "tracker" else judge).train(encoder, *how)

@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+from hybridmem.agent import resuming
 from hybridmem.agent.runtime import Runtime
 from hybridmem.chat import session
 from hybridmem.chat.conversation import Conversation, Usage
@@ -13,13 +14,15 @@ from hybridmem.errors import InputError
 from hybridmem.model.sampling import Sampling
 from hybridmem.recall import context, phrasing
 from hybridmem.recall.answering import Answerer, Finding
-from hybridmem.recall.candidates import ArchiveSource, Source
+from hybridmem.recall.candidates import ArchiveSource, Search, Source
+from hybridmem.recall.earlier import Earlier, question_in
 from hybridmem.recall.recital import Format1Source, WeightsSource
 from hybridmem.records import Answer, Context, Turn, clean_text
 from hybridmem.store.database import Moment
 
 _FORMAT_1_TOKENS = 96
 _PROFILE_TOKENS = 96
+_LONGEST_TOKEN = 8
 
 
 def ask(runtime: Runtime, questions: Sequence[str], recall: str, max_tokens: int, base_tokens: int = 0) -> list[Answer]:
@@ -30,16 +33,24 @@ def ask(runtime: Runtime, questions: Sequence[str], recall: str, max_tokens: int
     sampling, questions = Sampling(max_tokens=base_tokens or max_tokens), list(map(clean_text, questions))
     answers: list[Answer | None] = [None] * len(questions)
     if recall != "none" and runtime.has_memory:
-        answerer, found = answerer_for(runtime, runtime.head()[0], recall), list[tuple[str, Finding]]()
-        answerer.source.prepare(questions)
-        for question in questions:
-            runtime.progress("Recalling", len(found), len(questions))
-            found.append((question, answerer.find(question, runtime.note_models.judge.intent(question))))
-        answers = phrasing.answers(found, runtime.note_models, partial(_clip, runtime, max_tokens))
+        answers = _recalled(runtime, questions, recall, partial(_clip, runtime, max_tokens))
     rest = [question for question, answer in zip(questions, answers, strict=True) if answer is None]
     template, stops = runtime.template, runtime.base.stops
     drafts = iter(session.answer(runtime.reader, template, stops, rest, sampling, runtime.progress))
     return [one or Answer(asked, next(drafts)[0], False, []) for asked, one in zip(questions, answers, strict=True)]
+
+
+def _recalled(runtime: Runtime, asked: Sequence[str], recall: str, clip: Callable[[str], str]) -> list[Answer | None]:
+    moment, models = runtime.head()[0], runtime.note_models
+    resumed = [resuming.answer(runtime, moment, recall, question) for question in asked]
+    rest = [question for question, answer in zip(asked, resumed, strict=True) if answer is None]
+    answerer, found = answerer_for(runtime, moment, recall), list[tuple[str, Finding]]()
+    answerer.source.prepare(rest)
+    for question in rest:
+        runtime.progress("Recalling", len(found), len(rest))
+        found.append((question, answerer.find(question, models.judge.intent(question))))
+    others = iter(phrasing.answers(found, models, clip))
+    return [replace(answer, answer=clip(answer.answer)) if answer else next(others) for answer in resumed]
 
 
 def context_for(runtime: Runtime, text: str, max_tokens: int | None) -> Context:
@@ -81,26 +92,51 @@ def reply(
     done: Callable[[Answer], None],
 ) -> Iterator[str]:
     """`conversation` has read `turns`, and began at `moment`."""
-    message, answer, text = turns[-1].content, None, ""
-    if recall != "none" and runtime.has_memory and (intent := runtime.note_models.judge.intent(message)) != "chat":
-        finding = answerer_for(runtime, moment, recall, turns[:-1]).find(message, intent)
-        clip = partial(_clip, runtime, sampling.max_tokens)
-        # What the memory does not know, a tool may.
-        if finding.sure or not conversation.has_tools:
-            (answer,) = phrasing.answers([(message, finding)], runtime.note_models, clip)
+    message, answer, fetched, text = turns[-1].content, None, "", ""
+    if recall != "none" and runtime.has_memory:
+        answer, fetched = recalled_in(runtime, moment, recall, conversation, turns)
     if answer:
+        answer = replace(answer, question=message, answer=_clip(runtime, sampling.max_tokens, answer.answer))
         usage.prompt_tokens, usage.completion_tokens = conversation.state.positions[0], _count(runtime, answer.answer)
         usage.cut_short = usage.completion_tokens >= sampling.max_tokens
         done(answer)
         yield answer.answer
         return
-    for piece in conversation.reply(sampling, generator, usage):
+    for piece in conversation.reply(sampling, generator, usage, fetched):
         text += piece
         yield piece
     done(Answer(message, text, False, []))
 
 
-def answerer_for(runtime: Runtime, moment: Moment, recall: str, earlier: Sequence[Turn] = ()) -> Answerer:
+def recalled_in(
+    runtime: Runtime, moment: Moment, recall: str, conversation: Conversation, turns: Sequence[Turn]
+) -> tuple[Answer | None, str]:
+    """The memory's own answer to the last turn. With none, what the base should read again before it replies."""
+    models = runtime.note_models
+    if resumed := resuming.answer(runtime, moment, recall, turns[-1].content, turns[:-1]):
+        return resumed, ""
+    question, intent, rest = question_in(turns[-1].content, models)
+    if intent == "chat":
+        return None, ""
+    earlier = Earlier([*turns[:-1], Turn("user", rest)], models, conversation.vectors)
+    finding = answerer_for(runtime, moment, recall, earlier.candidates).find(question, intent)
+    # What the memory does not know, a tool may, or the text that came with the question.
+    settled = finding.sure or not (conversation.has_tools or rest)
+    if settled and (answer := phrasing.answers([(question, finding)], models, str)[0]):
+        return answer, ""
+    if recall == "weights" or conversation.has_tools:
+        return None, ""
+    return None, earlier.fetch(question, _in_window(runtime, conversation, turns) - len(question))
+
+
+def _in_window(runtime: Runtime, conversation: Conversation, turns: Sequence[Turn]) -> int:
+    """About how many of the latest characters the model can still attend to."""
+    tokens = min(runtime.config.window, conversation.state.positions[0])
+    text = "".join(turn.content[-_LONGEST_TOKEN * tokens :] for turn in turns[-tokens:])[-_LONGEST_TOKEN * tokens :]
+    return len(runtime.template.decode(runtime.template.fragment(text)[-tokens:])) if tokens else 0
+
+
+def answerer_for(runtime: Runtime, moment: Moment, recall: str, earlier: Search | None = None) -> Answerer:
     memory, models = runtime.memory, runtime.note_models
     source: Source
     if recall != "weights":

@@ -28,7 +28,8 @@ def learn(runtime: Runtime, episodes: Sequence[Episode], origin: Origin, paths: 
         new = memory.archive.unseen(episode, origin, place := places.get(episode.source))
         if isinstance(new, Episode):
             # Whatever is wrong with the model or the head shows before anything is stored.
-            _ = runtime.learner, runtime.head(), runtime.note_models.scribe, runtime.note_models.judge
+            _ = runtime.learner, runtime.head()
+            noting.load_models(runtime)
             runtime.create()
         if place or isinstance(new, Episode):
             new = memory.archive.add(episode, origin, place)

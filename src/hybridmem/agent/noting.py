@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import datetime
 
+from hybridmem.agent import tracking
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import InputError
 from hybridmem.host.progress import Progress
@@ -20,12 +21,19 @@ def catch_up(runtime: Runtime, progress: Progress, only: Sequence[str] | None = 
     due = [name for name in memory.notebook.unnoted() if only is None or name in only]
     for name in due:
         if (episode := memory.archive.episode(name)) and (number := memory.archive.number(name)):
+            # First, since an episode that has its notes is not read again.
+            tracking.track(runtime, episode, number, progress)
             memory.notebook.add(episode, models.config.scribe, writing.write(episode, number, models, progress))
     runtime.index.complete(progress)
     while names := memory.notebook.unlinked(_COMPARED_AT_ONCE):
         progress("Comparing notes", 0, 1)
         notes = list(memory.notebook.get(names).values())
         memory.notebook.link(names, replacements.find(memory, runtime.index, models, notes))
+
+
+def load_models(runtime: Runtime) -> None:
+    """So that what is wrong with one shows before anything is stored."""
+    _ = runtime.note_models.scribe, runtime.note_models.judge, runtime.note_models.tracker, runtime.weaver
 
 
 def notes(runtime: Runtime, text: str | None, everything: bool) -> list[Note]:
@@ -47,7 +55,7 @@ def remember(runtime: Runtime, text: str, date: str | None, replaces: str | None
     # Said again, a fact is the latest again, so this episode is like no other.
     turns, follows = (Turn("user", clean_text(text).strip()),), secrets.token_hex(16)
     episode = Episode(writing.REMEMBERED, turns, timestamp(said), follows=follows, offsets=(offset(said),))
-    _ = runtime.note_models.scribe, runtime.note_models.judge
+    load_models(runtime)
     runtime.create()
     memory.archive.add(episode, "live")
     catch_up(runtime, runtime.progress, [episode.id])

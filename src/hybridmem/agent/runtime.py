@@ -13,15 +13,16 @@ import torch
 from hybridmem import weights
 from hybridmem.chat import session
 from hybridmem.chat.template import Template
-from hybridmem.config import Config
+from hybridmem.config import SHIPPED, Config
 from hybridmem.errors import DamageError, InputError
 from hybridmem.host import init_files
 from hybridmem.host.progress import Progress
 from hybridmem.model import calibration, initialisation, loading
 from hybridmem.model.llama import Model
 from hybridmem.model.trace import Trace
-from hybridmem.notes import stores
-from hybridmem.notes.models import NoteModels
+from hybridmem.model.weaver import Weaver
+from hybridmem.notes import downloads, stores
+from hybridmem.notes.models import NoteModels, trained
 from hybridmem.recall import context
 from hybridmem.recall.index import Index
 from hybridmem.records import Episode, Note
@@ -103,6 +104,18 @@ class Runtime:
         if self._lender and self._lender.config.notes == self.config.notes:
             return self._lender.note_models
         return NoteModels(self.config.notes, self._device, lambda *stage: self.progress(*stage))
+
+    @cached_property
+    def weaver(self) -> Weaver | None:
+        if (folder := trained(name := self.config.notes.weaver, "weaver")) is None:
+            return None
+        base, tensors = downloads.read_any_lora(folder / "weaver.safetensors", "weaver")
+        if base == self.base.model.fingerprint:
+            return Weaver.from_tensors(tensors, self.base.model.device)
+        # The shipped one serves the default base alone, and any other goes without.
+        if name != SHIPPED:
+            raise InputError(f"The weaver in {folder} was trained for another base than {self.config.model}.")
+        return None
 
     @cached_property
     def index(self) -> Index:

@@ -1,15 +1,18 @@
 """A conversation as a value: what has been said, and the model's state after it."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from hybridmem.chat.session import read_long
-from hybridmem.chat.template import Template
+from hybridmem.chat.template import Template, Tokens
 from hybridmem.host.progress import Progress, silent
 from hybridmem.model.decode import Decoder
 from hybridmem.model.llama import EMBEDDING, Model
+from hybridmem.model.read import LATENT, read
 from hybridmem.model.sampling import Sampling, choose
 from hybridmem.model.state import State, start, tensors
 from hybridmem.records import Turn
@@ -28,6 +31,11 @@ def most_bytes(model: Model, tokens: int) -> int:
     # Each fast weight has a delta and a velocity in fp32, and a copy in the model's type.
     fast = sum(model.weights[f"{name}.weight"].numel() for name in model.fast_names) * (8 + width)
     return size + fast * (tokens > config.chunk) + sum(part.nbytes for term in model.lora.values() for part in term)
+
+
+def before_message(tokens: Tokens, turns: Sequence[Turn]) -> int:
+    """Where latent tokens go."""
+    return next(at for at, (turn, _) in enumerate(tokens.places) if turn >= 0 and turns[turn].role != "system")
 
 
 @dataclass
@@ -55,6 +63,10 @@ class Conversation:
     """With tools, all that the state has read, up to where the reply begins."""
     opening: tuple[int, ...] = ()
     """What the reply must begin with."""
+    latent: Tensor | None = None
+    """[tokens, features], read just before the user's first words."""
+    vectors: dict[int, np.ndarray] = field(default_factory=dict)
+    """The index of what has been said. It grows with the text, and is no part of the model's state."""
 
     @classmethod
     def open(
@@ -70,18 +82,23 @@ class Conversation:
             tokens = self.template.conversation(self._prefaced(turns))
         last = max(turn for turn, _ in tokens.places)
         end = max(index for index, (turn, _) in enumerate(tokens.places) if turn == last)
-        return self._read(tokens.ids[: end + 1], progress)
+        if self.latent is None or self.state.positions[0]:
+            return self._read(tokens.ids[: end + 1], progress)
+        first = before_message(tokens, self._prefaced(turns))
+        state = self._read(tokens.ids[:first], progress).state
+        _, state = read(self.model, state, torch.full((1, len(self.latent)), LATENT), embeddings=self.latent[None])
+        return replace(self, state=state)._read(tokens.ids[first : end + 1], progress)
 
     def with_tools(self, turns: Sequence[Turn], progress: Progress = silent) -> "Conversation":
         """Having read all these turns, of which the first offers tools.
 
         Templates regroup and move what concerns tools, so the state goes on only if its tokens still come first.
         """
-        ids, read = tuple(self.template.with_tools([turns[0], *self._prefaced(turns[1:])])), len(self.prompt)
-        if ids[:read] != self.prompt:
+        ids, done = tuple(self.template.with_tools([turns[0], *self._prefaced(turns[1:])])), len(self.prompt)
+        if ids[:done] != self.prompt:
             fresh = self.open(self.model, self.template, self.stops, self.state.learning, self.preface)
             return replace(fresh._read(ids, progress), prompt=ids)
-        return replace(self._read(ids[read:], progress), prompt=ids)
+        return replace(self._read(ids[done:], progress), prompt=ids)
 
     @property
     def has_tools(self) -> bool:
@@ -94,10 +111,13 @@ class Conversation:
         storages = [tensor.untyped_storage() for tensor in held]
         return sum({id(storage): storage.nbytes() for storage in storages}.values())
 
-    def reply(self, sampling: Sampling, generator: torch.Generator, usage: Usage) -> Iterator[str]:
-        """A piece for each token, even an empty one, so that the caller can always stop. `usage` is kept up to date."""
+    def reply(self, sampling: Sampling, generator: torch.Generator, usage: Usage, fetched: str = "") -> Iterator[str]:
+        """A piece for each token, even an empty one, so that the caller can always stop. `usage` is kept up to date.
+
+        `fetched` follows the user's words, for this reply alone. Not for one with tools.
+        """
         rest = [] if self.has_tools else self.template.conversation([_EARLIER], prompt=True, after=0).ids
-        state = self._read([*rest, *self.opening], silent).state
+        state = self._read([*(self.template.fragment(fetched) if fetched else ()), *rest, *self.opening], silent).state
         decoder, ids, shown = Decoder(self.model, state, sampling.max_tokens), list[int](), 0
         usage.prompt_tokens, usage.completion_tokens, usage.cut_short, reply = state.positions[0], 0, False, ""
         while not usage.cut_short and (token := choose(decoder.logits, sampling, generator)[0]) not in self.stops:

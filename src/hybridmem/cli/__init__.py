@@ -57,6 +57,7 @@ for _command in (
 ):
     app.command()(_command)
 app.command("train-notes")(notes.train_notes)
+app.command("train-latent")(notes.train_latent)
 app.command("train-policy")(policies.train_policy)
 app.command("serve-recall")(policies.serve_recall)
 app.command("train-gate")(evaluate.train_gate)

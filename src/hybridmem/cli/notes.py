@@ -16,6 +16,7 @@ from hybridmem.records import NoteList
 class Job(StrEnum):
     scribe = "scribe"
     judge = "judge"
+    tracker = "tracker"
 
 
 @with_options
@@ -70,26 +71,58 @@ def context(
 def train_notes(
     options: Options,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the LoRAs and their losses. A run in it goes on.")],
-    only: Annotated[Job | None, typer.Option(help="Train just this one.")] = None,
+    only: Annotated[Job | None, typer.Option(help="Train just this one. Default: the scribe and the judge.")] = None,
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the shipped data.")] = None,
-    epochs: Annotated[float | None, typer.Option(help="Default: 2 for the scribe, and 1.5 for the judge.")] = None,
+    epochs: Annotated[float | None, typer.Option(help="Default: 1.5 for the judge, and otherwise 2.")] = None,
 ) -> None:
-    """Train the shipped scribe and judge again."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file, and --out takes a folder.")
-    if epochs is not None and not 0 < epochs <= 100:
-        raise InputError("--epochs must be above 0, and at most 100.")
-    seed, jobs = options.resolve(None).seed, [job.value for job in Job if only in (None, job)]
+    """Train the shipped scribe, judge or tracker again."""
+    _check(out, epochs)
+    seed, jobs = options.resolve(None).seed, [only.value] if only else ["scribe", "judge"]
     from hybridmem.train.notes import run
 
     with show_progress() as progress:
         report = run.train(jobs, data, out, epochs, seed, options.device, progress)
     if options.json:
         return print_json(report)
+    _print_losses("Model", {job: report[job]["losses"] for job in jobs})
+    flags = (f"--scribe {out}" if job == "scribe" else f"--set notes.{job}={out}" for job in jobs)
+    return print(plain(f"Use the result with {' '.join(flags)}."))
+
+
+@with_options
+def train_latent(
+    options: Options,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the weaver and its losses. A run in it goes on.")],
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the shipped chats.")] = None,
+    epochs: Annotated[float, typer.Option(help="Over both stages.")] = 1.5,
+) -> None:
+    """Train the weaver, which writes an episode's latent tokens, for this base."""
+    _check(out, epochs)
+    config = options.resolve(None)
+    from hybridmem.agent.hosted import HostedAgent
+    from hybridmem.train.latent import run
+
+    with show_progress() as progress:
+        # Only plain PyTorch's attention has a gradient through a KV cache.
+        report = run.train(
+            HostedAgent.without_memory(config, options.device, "sdpa", progress).runtime, data, out, epochs
+        )
+    if options.json:
+        return print_json(report)
+    _print_losses("Stage", {stage: report[stage] for stage in ("matching", "reward")})
+    return print(plain(f"Use the result with --set notes.weaver={out}."))
+
+
+def _check(out: Path, epochs: float | None) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file, and --out takes a folder.")
+    if epochs is not None and not 0 < epochs <= 100:
+        raise InputError("--epochs must be above 0, and at most 100.")
+
+
+def _print_losses(title: str, runs: dict[str, list[float]]) -> None:
     rows = []
-    for job in jobs:
-        losses, tenth = report[job]["losses"], max(len(report[job]["losses"]) // 10, 1)
-        rows.append((job, len(losses), fmean(losses[:tenth]), fmean(losses[-tenth:])))
-    print_table(["Model", "Steps", "Loss in the first tenth", "In the last"], rows)
-    flags = {"scribe": f"--scribe {out}", "judge": f"--set notes.judge={out}"}
-    return print(plain(f"Use the result with {' '.join(flags[job] for job in jobs)}."))
+    for name, losses in runs.items():
+        tenth = max(len(losses) // 10, 1)
+        rows.append((name, len(losses), fmean(losses[:tenth]), fmean(losses[-tenth:])))
+    print_table([title, "Steps", "Loss in the first tenth", "In the last"], rows)

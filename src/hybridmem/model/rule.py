@@ -27,7 +27,7 @@ class Emphasis(NamedTuple):
 
     def weigh(self, probed: Tensor, mean_square: Tensor, ids: Tensor, targets: Tensor, loss: Tensor) -> Tensor:
         """The first two are of each standardised key."""
-        seen, wanted = self.rarity[ids], self.rarity[targets.clamp_min(0)]
+        seen, wanted = self.rarity[ids.clamp_min(0)], self.rarity[targets.clamp_min(0)]
         size = mean_square.add(1e-3).log()
         cues = torch.stack([seen, wanted, seen * wanted, loss.log1p() - 1, size], dim=-1)
         strength = cues @ self.cues + probed

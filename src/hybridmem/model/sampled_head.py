@@ -42,9 +42,10 @@ def _cut(model: Model, hidden: Tensor, head: Tensor, targets: Tensor) -> tuple[T
     sampled = _size(model) // 4
     likely = _size(model) - sampled
     stride = (len(head) - likely) // sampled
+    known = targets.clamp_min(0)
     peaks = model.ops.linear(hidden[::_PROBED], head).float().log_softmax(-1).amax(0)
-    order = peaks.nan_to_num(-math.inf).index_fill(0, targets, math.inf).argsort(descending=True, stable=True)
+    order = peaks.nan_to_num(-math.inf).index_fill(0, known, math.inf).argsort(descending=True, stable=True)
     rows = F.pad(head[torch.cat([order[:likely], order[likely + stride // 2 :: stride][:sampled]])], (0, _PADDING))
     # A sampled token stands for `stride` tokens. The log of that is added to its logit through one more feature.
     rows[likely:, -1].fill_(math.log(stride))
-    return F.pad(hidden, (0, _PADDING), value=1.0), rows, order.argsort()[targets]
+    return F.pad(hidden, (0, _PADDING), value=1.0), rows, order.argsort()[known].where(targets == known, targets)

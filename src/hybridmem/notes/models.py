@@ -1,4 +1,4 @@
-"""The scribe, judge, embedder, reranker and policies that a config names. Each is loaded when it is first needed."""
+"""The scribe, judge, tracker, embedder, reranker and policies that a config names. Each is loaded when first needed."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -8,6 +8,7 @@ import numpy as np
 
 from hybridmem.config import SHIPPED, UNTRAINED, NotesConfig
 from hybridmem.errors import InputError
+from hybridmem.host.init_files import NONE
 from hybridmem.host.progress import Progress
 from hybridmem.notes import anchors, downloads, encoders, endpoint, stand_ins
 from hybridmem.notes.judge import Judge
@@ -17,6 +18,7 @@ from hybridmem.notes.prompted import Chat, PromptedJudge, PromptedScribe
 from hybridmem.notes.scribe import Scribe
 from hybridmem.notes.small import SmallScribe
 from hybridmem.notes.span_judge import SpanJudge
+from hybridmem.notes.tracker import Tracker
 
 
 class NoteModels:
@@ -28,27 +30,35 @@ class NoteModels:
             raise InputError(f"There are no policies {config.policies!r}. Choose {SHIPPED}, or a train-policy folder.")
         if config.embedder not in (SHIPPED, "hashed"):
             raise InputError(f"There is no embedder {config.embedder!r}. Choose {SHIPPED} or hashed.")
-        if config.judge not in (SHIPPED, "scribe", "overlap") and not _trained(config.judge, "judge"):
+        if config.judge not in (SHIPPED, "scribe", "overlap") and not trained(config.judge, "judge"):
             raise InputError(
                 f"There is no judge {config.judge!r}. Choose {SHIPPED}, scribe, overlap, or a folder from train-notes."
             )
-        if config.judge == "scribe" and (config.scribe == "verbatim" or _trained(config.scribe, "scribe")):
+        for job, name, command in (("tracker", config.tracker, "notes"), ("weaver", config.weaver, "latent")):
+            if name != NONE and not trained(name, job):
+                raise InputError(f"There is no {job} {name!r}. Choose {SHIPPED}, none, or a train-{command} folder.")
+        if config.judge == "scribe" and (config.scribe == "verbatim" or trained(config.scribe, "scribe")):
             raise InputError("notes.judge=scribe needs a scribe that follows instructions: a chat model or a URL.")
 
     @cached_property
     def scribe(self) -> Scribe:
         if self.config.scribe == "verbatim":
             return stand_ins.VerbatimScribe()
-        if folder := _trained(self.config.scribe, "scribe"):
+        if folder := trained(self.config.scribe, "scribe"):
             self._progress("Loading the scribe", 0, 1)
             return SmallScribe(folder, self._device, self._progress)
         return PromptedScribe(self._chat)
 
     @cached_property
     def judge(self) -> Judge:
-        if folder := _trained(self.config.judge, "judge"):
+        if folder := trained(self.config.judge, "judge"):
             return SpanJudge(folder, self._device, self._progress)
         return PromptedJudge(self._chat) if self.config.judge == "scribe" else stand_ins.OverlapJudge()
+
+    @cached_property
+    def tracker(self) -> Tracker | None:
+        folder = trained(self.config.tracker, "tracker")
+        return Tracker(folder, self._device, self._progress) if folder else None
 
     @cached_property
     def embed(self) -> Callable[[Sequence[str]], np.ndarray]:
@@ -85,8 +95,9 @@ class NoteModels:
         return LocalChat(name, self._device, self._progress)
 
 
-def _trained(name: str, job: str) -> Path | None:
+def trained(name: str, job: str) -> Path | None:
     """The folder of a LoRA for this job, if that is what the name is."""
     if name == SHIPPED:
         return downloads.shipped()
-    return Path(name) if not endpoint.is_url(name) and (Path(name) / f"{job}.safetensors").is_file() else None
+    is_folder = name != NONE and not endpoint.is_url(name)
+    return Path(name) if is_folder and (Path(name) / f"{job}.safetensors").is_file() else None

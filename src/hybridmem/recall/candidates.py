@@ -1,19 +1,18 @@
 """What the judge chooses among, and the archive as a source of it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from hybridmem.notes.models import NoteModels
 from hybridmem.notes.scribe import TEXT, USER
 from hybridmem.recall.index import Index
-from hybridmem.records import DOCUMENT, Turn
+from hybridmem.records import DOCUMENT
 from hybridmem.store import search
 from hybridmem.store.memory import Memory
-from hybridmem.store.passages import LONGEST
 from hybridmem.store.search import Entry
 
-_NOTES, _PASSAGES, _RECENT, _RECENT_TURNS = 6, 3, 2, 32
+_NOTES, _PASSAGES = 6, 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,9 @@ class Candidate:
         return f"{entry.before}\n{entry.speaker or (TEXT if entry.role == DOCUMENT else USER)}: {entry.text}".strip()
 
 
+Search = Callable[[str], list[Candidate]]
+
+
 class Source(Protocol):
     def prepare(self, questions: Sequence[str]) -> None:
         """Work that is quicker for all of these together."""
@@ -45,10 +47,10 @@ class Source(Protocol):
 
 
 class ArchiveSource:
-    """The stored notes and passages, and the user's `earlier` turns of a conversation that is not stored yet."""
+    """The stored notes and passages, and what `earlier` finds in a conversation that is not stored yet."""
 
-    def __init__(self, memory: Memory, index: Index, models: NoteModels, earlier: Sequence[Turn] = ()) -> None:
-        self._memory, self._index, self._models, self._earlier = memory, index, models, earlier[-_RECENT_TURNS:]
+    def __init__(self, memory: Memory, index: Index, models: NoteModels, earlier: Search | None = None) -> None:
+        self._memory, self._index, self._models, self._earlier = memory, index, models, earlier
 
     def prepare(self, questions: Sequence[str]) -> None:
         pass
@@ -63,18 +65,8 @@ class ArchiveSource:
             self._models.embed([question]),
         )
         closeness = self._index.closeness(query, [entry.number for entry in chosen])
-        recent = self._recent()
-        near = map(Candidate, recent, (self._models.embed([entry.text for entry in recent]) @ query).tolist())
-        return [*map(Candidate, chosen, closeness), *sorted(near, key=lambda one: -one.closeness)[:_RECENT]]
+        return [*map(Candidate, chosen, closeness), *(self._earlier(question) if self._earlier else ())]
 
     def notes(self, ids: Sequence[str]) -> list[Candidate]:
         entries = search.entries(self._memory.database, self._memory.notebook.entries(ids))
         return [Candidate(entry, 1.0) for entry in entries]
-
-    def _recent(self) -> list[Entry]:
-        blank, found = Entry(0, "", None, "user", "", "", "", "", None, ("~", 0, 0, 0, 0)), []
-        for at, turn in enumerate(self._earlier):
-            if turn.role == "user":
-                before = f"Assistant: {self._earlier[at - 1].content[-160:]}" if at else ""
-                found.append(replace(blank, text=turn.content[:LONGEST], before=before, order=("~", at, 0, 0, 0)))
-        return found

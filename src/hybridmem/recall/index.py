@@ -18,7 +18,7 @@ _FUSION = 20
 _EMBEDDED_AT_ONCE, _QUERY_CHARACTERS = 256, 400
 
 
-def _fuse(*rankings: Sequence[int]) -> Counter[int]:
+def fuse(*rankings: Sequence[int]) -> Counter[int]:
     """Reciprocal rank fusion. In a tie, the earlier ranking comes first."""
     fused = Counter[int]()
     for ranking in rankings:
@@ -40,7 +40,7 @@ class Index:
     def search(self, text: str, limit: int) -> list[Entry]:
         """By words and by embeddings, fused by rank and then reranked. An exact identifier beats all else."""
         near = [number for number, _ in self.nearest(self._models.embed([text])[0], _FETCHED)]
-        fused = _fuse(search.matching(self._database, text, _FETCHED), near)
+        fused = fuse(search.matching(self._database, text, _FETCHED), near)
         found = search.entries(self._database, [number for number, _ in fused.most_common()])
         found.sort(key=lambda entry: -terms.matches(text, entry.text))
         found = found[: max(_RERANKED, limit)]
@@ -59,7 +59,7 @@ class Index:
         with ThreadPoolExecutor(1) as beside:
             words, (query,) = beside.submit(search.matching, self._database, text, _FETCHED), self._models.embed([text])
             near = self._nearest(self._stored.blocks(len(query)), query, _FETCHED)
-        fused = _fuse([number for number, _ in near], words.result())
+        fused = fuse([number for number, _ in near], words.result())
         found = search.entries(self._database, [number for number, _ in fused.most_common()])
         return sorted(found, key=lambda entry: -terms.matches(text, entry.text)) if terms.exact(text) else found
 

@@ -41,20 +41,19 @@ def gate(
     return Decision(episode.id, action, max(statement.score for statement in decided), reason, decided)
 
 
+def takes_more(config: SleepConfig, trace: Trace) -> bool:
+    """Whether the adapters learn passages and steps besides the notes. A budget counts notes, so not under one."""
+    return config.passages and not (config.budget or config.document_characters) and weights.is_finite(trace.delta)
+
+
 def sources(
     episode: Episode, trace: Trace, notes: Sequence[Note], decision: Decision, config: SleepConfig
 ) -> list[Passage]:
     """The surprising passages that say more than their notes, since a scribe misses some facts and garbles others.
 
-    A budget counts notes, so under one there are none. Nor is there one that holds a note which the gate dropped.
+    None holds a note which the gate dropped.
     """
-    if (
-        not config.passages
-        or config.budget
-        or config.document_characters
-        or episode.code
-        or not weights.is_finite(trace.delta)
-    ):
+    if episode.code or not takes_more(config, trace):
         return []
     found, by_turn = [], defaultdict(list)
     for note, said in zip(notes, decision.statements, strict=True):

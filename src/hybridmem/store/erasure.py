@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 
 from hybridmem.errors import InputError
 from hybridmem.records import Episode, Note, Turn, clean_text
-from hybridmem.store import archive, holdings, journal, marks, notebook, pieces, redaction, search
+from hybridmem.store import archive, holdings, jobs, journal, marks, notebook, pieces, redaction, search
 from hybridmem.store.database import own_files
 from hybridmem.store.memory import READ_ALONE, Memory
 from hybridmem.store.pieces import Cuts
@@ -112,6 +112,8 @@ class _Plan:
     def __init__(self, db: sqlite3.Connection, names: Sequence[str]) -> None:
         self.whole = [name for name in names if not notebook.is_note(name)]
         notes = [notebook.resolve(db, name) for name in names if notebook.is_note(name)]
+        # A reply may have quoted a step, which can be less than its note. With no episode, these cut only replies.
+        notes += [replace(one, episode="", text=a, quote=b) for one in notes for a, b in jobs.within(db, one)]
         self.redacted = [one for one in redaction.plan(db, notes) if one[0].id not in self.whole]
         self.redacted += [(episode, {}) for episode in self._chained(db)]
         self.notes = [note for name in self.whole for note in notebook.of(db, name)]
@@ -159,6 +161,7 @@ def erase(memory: Memory, names: Sequence[str]) -> list[int]:
         for table in ("facts", "notes", "studies", "slots"):
             db.execute(f"DELETE FROM {table} WHERE episode IN doomed")
         search.remove(db, doomed)
+        jobs.remove(db, doomed)
         for episode, cuts in plan.redacted:
             _replace(db, episode, cuts)
         for table, column in (("episodes", "id"), ("holdings", "episode"), ("deleted", "episode")):

@@ -8,7 +8,7 @@ from hybridmem.config import Config
 from hybridmem.errors import InputError
 from hybridmem.host.files import write_atomically
 from hybridmem.records import Fact, History
-from hybridmem.store import archive, database, journal, notebook, studies, versions
+from hybridmem.store import archive, database, jobs, journal, notebook, studies, versions
 from hybridmem.store.database import Database, Moment
 
 READ_ALONE = "alone"
@@ -35,6 +35,7 @@ class Memory:
         self.versions = versions.Versions(self.database)
         self.journal = journal.Journal(self.database)
         self.notebook = notebook.Notebook(self.database)
+        self.jobs = jobs.Jobs(self.database)
         self.studies = studies.Studies(self.database)
 
     def adapter_file(self, digest: str) -> Path:

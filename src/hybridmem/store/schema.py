@@ -29,6 +29,8 @@ FORMAT_1 = (
         PRIMARY KEY (session, number))""",
 )
 
+WORDS = """CREATE VIRTUAL TABLE words USING fts5(
+    terms, tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'")"""
 INDEX_TABLES = ("words", "vectors", "entries")
 INDEX = (
     """CREATE TABLE entries (
@@ -36,8 +38,7 @@ INDEX = (
         turn INTEGER NOT NULL, start INTEGER NOT NULL, speaker TEXT NOT NULL, time TEXT, local TEXT,
         text TEXT NOT NULL, before TEXT NOT NULL, deleted INTEGER)""",
     "CREATE INDEX entries_by_episode ON entries (episode)",
-    """CREATE VIRTUAL TABLE words USING fts5(
-        terms, tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'")""",
+    WORDS,
     """CREATE TABLE vectors (
         number INTEGER PRIMARY KEY AUTOINCREMENT, entry INTEGER NOT NULL, embedder TEXT NOT NULL, data BLOB NOT NULL,
         UNIQUE (embedder, entry))""",
@@ -78,6 +79,16 @@ TO_FORMAT_2 = (
     """CREATE TABLE slots (
         episode TEXT NOT NULL, recipe TEXT NOT NULL, note TEXT NOT NULL, adapter TEXT NOT NULL, slot INTEGER NOT NULL,
         PRIMARY KEY (episode, recipe, note))""",
+    """CREATE TABLE parts (
+        episode TEXT NOT NULL, part INTEGER NOT NULL, job INTEGER NOT NULL, keys BLOB NOT NULL, latent BLOB,
+        weaver TEXT NOT NULL, PRIMARY KEY (episode, part))""",
+    "CREATE INDEX parts_by_job ON parts (job)",
+    """CREATE TABLE steps (
+        id TEXT PRIMARY KEY, episode TEXT NOT NULL, part INTEGER NOT NULL, turn INTEGER NOT NULL,
+        start INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, quote TEXT NOT NULL, date TEXT NOT NULL)""",
+    "CREATE INDEX steps_by_part ON steps (episode, part)",
+    "CREATE INDEX steps_by_date ON steps (date)",
+    "CREATE TABLE closures (earlier TEXT NOT NULL, later TEXT NOT NULL, PRIMARY KEY (earlier, later))",
     *INDEX,
     "PRAGMA user_version = 2",
 )

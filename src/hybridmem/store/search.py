@@ -2,11 +2,12 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from hybridmem.errors import InputError
 from hybridmem.records import TELLERS, Episode, Hit, Note, clean_text
-from hybridmem.store import passages, pieces, terms
+from hybridmem.store import passages, pieces, schema, terms
 from hybridmem.store.database import Database, to_json
 
 _MOST_TERMS, _SPARE, _BEFORE = 64, 48, 160
@@ -147,6 +148,16 @@ def matching(database: Database, text: str, limit: int) -> list[int]:
     with database.read() as db:
         rows = db.execute(query, {"terms": wanted, "limit": limit}) if (wanted := _query(text)) else []
         return [number for (number,) in rows]
+
+
+def among(texts: Sequence[str], text: str, limit: int) -> list[int]:
+    """`matching`, for texts that are not stored."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute(schema.WORDS)
+        rows = enumerate(" ".join(terms.indexed(one)) for one in texts)
+        db.executemany("INSERT INTO words (rowid, terms) VALUES (?, ?)", rows)
+        query = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rank, rowid LIMIT ?"
+        return [at for (at,) in db.execute(query, (wanted, limit))] if (wanted := _query(text)) else []
 
 
 def entries(database: Database, numbers: Sequence[int], with_text: bool = True) -> list[Entry]:

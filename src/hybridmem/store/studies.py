@@ -17,7 +17,7 @@ def passage_name(turn: int, start: int) -> str:
 
 
 class Slot(NamedTuple):
-    """Where the weights hold a note or a passage."""
+    """Where the weights hold a note, a passage or a job's step."""
 
     note: str
     """Its id, or else `passage_name`."""
@@ -72,6 +72,10 @@ class Studies:
         query = "SELECT note, adapter, slot FROM decisions JOIN slots USING (episode, recipe) WHERE version IN lineage"
         with self._database.read() as db:
             return list(starmap(Slot, db.execute(f"{LINEAGE} {query}", {"version": version})))
+
+    def named(self, version: int | None, names: Sequence[str]) -> dict[str, Slot]:
+        """Those of these notes or steps that a version's adapters recite."""
+        return {slot.note: slot for slot in self.slots(version) if slot.note in names}
 
     def passages(self, version: int | None) -> dict[int, Slot]:
         """Like `held`. None is of a file that has lost lines since, which its adapters would still recite."""

@@ -1,0 +1,1 @@
+"""Trains the weaver, and holds the chats that it and the tracker learn from."""
