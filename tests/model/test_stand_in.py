@@ -26,7 +26,8 @@ from stand_in import META, StandIn
 from support import tokens
 
 GB = 1e9
-SETTINGS = {"notes": {"scribe": "verbatim", "judge": "overlap", "embedder": "hashed"}, "sleep.min_surprise": 0}
+NOTES = {"scribe": "verbatim", "judge": "overlap", "embedder": "hashed", "tracker": "none"}
+SETTINGS = {"notes": NOTES, "sleep.min_surprise": 0}
 
 
 @pytest.fixture

@@ -113,7 +113,7 @@ class _Plan:
         self.whole = [name for name in names if not notebook.is_note(name)]
         notes = [notebook.resolve(db, name) for name in names if notebook.is_note(name)]
         # A reply may have quoted a step, which can be less than its note. With no episode, these cut only replies.
-        notes += [replace(one, episode="", text=a, quote=b) for one in notes for a, b in jobs.within(db, one)]
+        notes += [replace(one, episode="", text=said, quote=said) for one in notes for said in jobs.within(db, one)]
         self.redacted = [one for one in redaction.plan(db, notes) if one[0].id not in self.whole]
         self.redacted += [(episode, {}) for episode in self._chained(db)]
         self.notes = [note for name in self.whole for note in notebook.of(db, name)]

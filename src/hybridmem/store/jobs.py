@@ -150,10 +150,11 @@ def step_id(episode: str, turn: int, start: int) -> str:
     return f"s{episode}.{turn}.{start}"
 
 
-def within(db: sqlite3.Connection, note: Note) -> list[tuple[str, str]]:
-    """The text and the quote of each step that shares words with the note's quote."""
+def within(db: sqlite3.Connection, note: Note) -> list[str]:
+    """What a reply may hold of each step that shares words with the note's quote."""
     query = "SELECT text, quote FROM steps WHERE episode = ? AND turn = ? AND start < ? AND start + length(text) > ?"
-    return db.execute(query, (note.episode, note.turn, note.start + len(note.quote), note.start)).fetchall()
+    rows = db.execute(query, (note.episode, note.turn, note.start + len(note.quote), note.start))
+    return [said for text, quote in rows for said in (text, quote, OFFER + quote)]
 
 
 def remove(db: sqlite3.Connection, episodes: Sequence[str]) -> None:
