@@ -1,5 +1,6 @@
 """What the environments are made of: things that a person says, and how they would ask for each later."""
 
+import csv
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,7 +33,8 @@ def load(folder: Path) -> list[Statement]:
     found: dict[str, Statement] = {}
     for path in sorted(folder.glob("*.tsv")):
         for number, line in enumerate(read_text(path).splitlines(), 1):
-            if not any(fields := [part.strip() for part in line.split("\t")]):
+            # A spreadsheet may quote the fields, and pad each row with empty ones.
+            if not any(fields := [part.strip() for part in next(csv.reader([line.rstrip()], delimiter="\t"), [])]):
                 continue
             if not 2 <= len(fields) <= len(Statement._fields) or fields[0] not in ASKED:
                 raise InputError(f"Line {number} of {path} needs 2 to 6 fields, the first one of {', '.join(ASKED)}.")
