@@ -4,6 +4,7 @@ import pytest
 import torch
 from huggingface_hub import errors as hub_errors
 
+from hybridmem.config import DEFAULT_BASE, DEFAULT_REVISION
 from hybridmem.errors import InputError
 from hybridmem.model import checkpoint
 from support import calibrate_briefly, close, load, save_random_llama, slow, tokens, whole
@@ -122,6 +123,17 @@ def test_hub_failures_say_what_to_do(monkeypatch, kind, message):
     monkeypatch.setattr(checkpoint, "snapshot_download", refuse)
     with pytest.raises(InputError, match=message):
         load(model="someone/some-model")
+
+
+def test_the_default_base_is_pinned_unless_another_copy_is_already_in_use(tmp_path, monkeypatch):
+    cached = {}
+    monkeypatch.setattr(checkpoint, "snapshot_download", lambda _, revision, **__: f"downloaded {revision}")
+    monkeypatch.setattr(checkpoint, "try_to_load_from_cache", lambda *_, revision=None: cached.get(revision))
+    assert checkpoint.find("someone/some-model", weights=False).name == "downloaded None"
+    assert checkpoint.find(DEFAULT_BASE, weights=False).name == f"downloaded {DEFAULT_REVISION}"
+    for revision, folder in (DEFAULT_REVISION, "pinned"), (None, "latest"):
+        cached[revision] = str(tmp_path / folder / "config.json")
+        assert checkpoint.find(DEFAULT_BASE, weights=False).name == folder
 
 
 def test_a_path_that_does_not_exist_is_not_sent_to_the_hub(tmp_path):

@@ -11,6 +11,7 @@ from huggingface_hub import snapshot_download, try_to_load_from_cache
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from hybridmem.config import DEFAULT_BASE, DEFAULT_REVISION
 from hybridmem.errors import InputError
 from hybridmem.model.llama import EMBEDDING, HEAD
 from hybridmem.weights import digest
@@ -24,12 +25,15 @@ def find(model: str, weights: bool) -> Path:
     if Path(model).is_dir():
         return Path(model)
     patterns = [*_DESCRIPTION, "chat_template.jinja", *(["model*.safetensors*"] if weights else [])]
+    revision = DEFAULT_REVISION if model == DEFAULT_BASE else None
     try:
         # The cached copy comes first: it needs no network, and a memory's base must not change under it.
-        cached = try_to_load_from_cache(model, "config.json")
+        cached = try_to_load_from_cache(model, "config.json") or try_to_load_from_cache(
+            model, "config.json", revision=revision
+        )
         if isinstance(cached, str) and (not weights or _is_whole(Path(cached).parent)):
             return Path(cached).parent
-        return Path(snapshot_download(model, allow_patterns=patterns))
+        return Path(snapshot_download(model, revision=revision, allow_patterns=patterns))
     except hub_errors.GatedRepoError as error:
         raise InputError(
             f"{model} is gated. Ask for access at https://huggingface.co/{model}, then run `hf auth login`."

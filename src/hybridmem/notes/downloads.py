@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from hybridmem import weights
+from hybridmem.config import DEFAULT_BASE, DEFAULT_REVISION
 from hybridmem.errors import InputError
 from hybridmem.host.files import write_atomically
 from hybridmem.host.progress import Progress
@@ -25,7 +26,7 @@ class Pinned(NamedTuple):
     revision: str
 
 
-SCRIBE = Pinned("scribe", "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac")
+SCRIBE = Pinned("scribe", DEFAULT_BASE, DEFAULT_REVISION)
 JUDGE = Pinned("judge", "deepset/roberta-base-squad2", "adc3b06f79f797d1c575d5479d6f5efe54a9e3b4")
 TRACKER = JUDGE._replace(job="tracker")
 EMBEDDER = Pinned("embedder", "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41")
