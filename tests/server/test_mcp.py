@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 import httpx2
 import pytest
 import servers
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from servers import KEY, said, wait_until
 
@@ -53,7 +53,7 @@ def test_over_stdio_a_fact_is_recalled_at_once_slept_on_when_idle_and_kept(tmp_p
 
     async def use():
         server = StdioServerParameters(command=sys.executable, args=flags, env=dict(os.environ))
-        async with Client(server, mode="legacy", message_handler=note_fault) as client:
+        async with Client(stdio_client(server), mode="legacy", message_handler=note_fault) as client:
             hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
             assert list(hints) == ["remember", "recall", "list_notes", "forget", "fold", "read_block"]
             assert [name for name, hint in hints.items() if hint.destructive_hint] == ["forget"]

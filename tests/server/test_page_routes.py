@@ -82,11 +82,11 @@ def test_names_are_not_listed_to_a_key(served):
 
 
 def test_nothing_is_erased_that_was_not_shown(served):
-    (note,) = served.remember("consent", "The gate code is 4471.")
+    (note,) = served.remember("consent", "The gate code is zephyr.")
     shown = served.post("consent", "erase/preview", ids=[note["id"]]).json()
     assert [loss["words"] for loss in shown["losses"]] == [[note["quote"]]]
 
-    turns = Turn("user", "Hello there."), Turn("assistant", "You said: the gate code is 4471.")
+    turns = Turn("user", "Hello there."), Turn("assistant", "You said: the gate code is zephyr.")
     served.memories.agent("consent").memory.archive.add(Episode("later", turns), "live")
     assert served.post("consent", "erase", ids=[note["id"]], token=shown["token"]).status_code == 409
     assert found(served, "consent") == [note["text"]]
@@ -95,7 +95,7 @@ def test_nothing_is_erased_that_was_not_shown(served):
     record = served.post("consent", "erase", ids=[note["id"]], token=shown["token"]).json()
     assert record["losses"] == shown["losses"]
     assert [loss["source"] for loss in record["losses"]] == ["remember", "later"]
-    assert b"4471" not in served.memories.agent("consent").memory.database.path.read_bytes()
+    assert b"zephyr" not in served.memories.agent("consent").memory.database.path.read_bytes()
 
 
 @pytest.mark.parametrize(
