@@ -388,7 +388,7 @@ def test_the_work_of_a_forget_grows_no_faster_than_the_document(tmp_path):
     ],
     ids=["GitHub", "Anthropic", "AWS", "Slack", "private key"],
 )
-def test_a_key_is_masked_on_every_way_in_but_remember(agent, key):
+def test_a_key_is_masked_on_every_way_in_but_remember(agent, key, caplog):
     said = f"I ran export TOKEN={key} just before. The repo is lantern-docs."
     masked = f"I ran export TOKEN={secrets.MASK} just before. The repo is lantern-docs."
     report = agent.learn(write("chat.json", json.dumps([{"role": "user", "content": said}])))
@@ -398,6 +398,8 @@ def test_a_key_is_masked_on_every_way_in_but_remember(agent, key):
     assert folding.read(agent._runtime.memory, fold(agent, said)) == masked
     session = agent.session(recall="none")
     session.say(key, max_tokens=1)
+    assert secrets.NOTICE in caplog.text
+    assert secrets.NOTICE in folding.archive(agent._runtime, "", [("A block", said)])
     session.save()
     assert not list(agent._runtime.memory.journal.folder.glob("*.safetensors"))
     assert not is_stored(agent, max(key.split("\n"), key=len)[-18:])
@@ -433,22 +435,23 @@ def test_an_erasure_record_is_not_made_from_the_words(tmp_path, by):
 def test_a_copy_without_the_key_opens_whole_and_answers_a_right_guess_like_a_wrong_one(
     agent, tmp_path, monkeypatch, line
 ):
-    def guess(pin, name):
+    def guess(pin):
         copy = Agent(shutil.copytree(tmp_path / "memory", tmp_path / f"copy {len(list(tmp_path.iterdir()))}"))
         assert current(copy) == [KITE]
-        report = copy.learn(write(name, KITE, line.format(pin)))
-        return len(report.episodes), report.skipped, report.warnings
+        return copy.learn(write("other.txt", KITE, line.format(pin))).episodes
 
     agent.learn(write("bank.txt", KITE, line.format(4482)))
     agent.forget(note_on(agent, "4482"))
-    assert (guess(4482, "other.txt")[0], guess(4483, "other.txt")[0]) == (0, 1)
+    assert (len(guess(4482)), len(guess(4483))) == (0, 1)
     monkeypatch.setenv("HYBRIDMEM_KEY_FILE", str(tmp_path / "another/key"))
-    for name in ("bank.txt", "other.txt"):
-        assert guess(4482, name) == guess(4483, name)
-    # It still does not come back with its file.
-    (skipped,) = agent.learn(write("bank.txt", KITE, line.format(4482))).skipped
-    assert "Copy the key" in skipped.reason
-    assert agent.learn("bank.txt", relearn=True).episodes
+    for way in (guess, lambda pin: send(agent, line.format(pin), "Noted."), lambda pin: agent.learn("bank.txt")):
+        for pin in (4482, 4483):
+            with pytest.raises(HybridmemError, match="Copy the key"):
+                way(pin)
+    assert not is_stored(agent, "4482")
+    assert agent.remember(HEN).notes
+    assert "another key" in agent.learn(write("figs.txt", "I like figs."), relearn=True).warnings[0]
+    assert agent.learn("bank.txt").episodes
     assert (tmp_path / "another/key").stat().st_mode & 0o077 == 0
 
 

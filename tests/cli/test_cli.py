@@ -58,11 +58,9 @@ def test_chat_stores_its_session(run):
     assert run("log", "--json")["episodes"] == [result["episode"]]
 
 
-def test_chat_says_when_it_masks_a_key(run, monkeypatch):
-    notices = []
-    monkeypatch.setattr("hybridmem.cli.chat.note", notices.append)
+def test_chat_says_when_it_masks_a_key(run, caplog):
     run("chat", "--preset", "tiny", "--max-tokens", 1, "--recall", "none", stdin=f"Hi.\nUse ghp_{'a1B2' * 9}\n")
-    assert sum("[masked key]" in notice for notice in notices) == 1
+    assert sum("[masked key]" in notice for notice in caplog.messages) == 1
     assert "Use [masked key]" in run("notes")
 
 

@@ -119,6 +119,21 @@ def test_a_coding_agent_s_log_is_what_was_typed_and_said(name):
     assert episode.date.startswith("2024-06-14T09:01")
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        {"type": "human", "message": {"role": "user", "content": "Lost?"}},
+        {"message": {"role": "assistant", "content": "Lost?"}},
+        {"type": "item", "payload": {"role": "user", "content": "Lost?"}},
+    ],
+)
+def test_a_message_of_an_unknown_type_in_a_log_is_named_and_bookkeeping_is_not(tmp_path, line):
+    lines = [{"type": "user", "message": {"role": "user", "content": "Hi."}}, {"type": "summary"}, line]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    _, (skipped,) = read_paths([tmp_path / "log.jsonl"])
+    assert skipped.source.endswith("line 3") and "unknown type" in skipped.reason
+
+
 def test_discord_s_own_package_is_newest_first_and_has_only_its_owner(read):
     rows = [("2024-06-14 09:05:00", "Second."), ("2024-06-14 09:01:00", "First."), ("2024-06-14 09:00:00", "")]
     found, _ = read([{"ID": 1, "Timestamp": time, "Contents": text, "Attachments": ""} for time, text in rows])

@@ -5,6 +5,7 @@ import json
 import pytest
 from servers import completion, event, post, said, user
 
+from hybridmem import Agent
 from hybridmem.store.memory import Memory
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -67,6 +68,20 @@ def test_the_plan_lists_every_place_and_its_token_erases_just_those(proxy, other
     assert post(proxy, "memory/forget", "ada", asked | {"token": plan["token"]}).json()["forgotten"] == asked["ids"]
     assert not files_with(proxy.folder / "ada", "4482")
     assert "How do I open the shed?" in said(proxy.folder / "ada")
+
+
+@pytest.mark.parametrize("source", ["notes.txt", ".", "export.json"])
+def test_a_source_is_a_label_or_a_full_path_whatever_the_working_folder_holds(proxy, tmp_path, monkeypatch, source):
+    memory = f"source-{len(source)}"
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("My kite is red.")
+    Agent(proxy.folder / memory, preset="tiny", device="cpu").learn("notes.txt")
+    export = json.dumps([{"messages": [user(text)]} for text in ("I keep bees.", "I keep goats.")])
+    post(proxy, "memory/learn", memory, {"text": export if "json" in source else "I keep bees.", "source": source})
+    post(proxy, "memory/forget", memory, {"source": source})
+    assert said(proxy.folder / memory) == ["My kite is red."]
+    post(proxy, "memory/forget", memory, {"source": str(tmp_path / "notes.txt")})
+    assert not said(proxy.folder / memory)
 
 
 TOKEN = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6"

@@ -4,8 +4,9 @@ import logging
 import sqlite3
 from contextlib import closing
 
+import pytest
 import servers
-from servers import post, said, user
+from servers import completion, post, said, user
 
 from hybridmem.records import Turn
 from hybridmem.server import chats
@@ -25,7 +26,29 @@ def test_a_private_turn_and_its_reply_are_not_stored_as_history(proxy):
     chat(proxy, "ada", [user("Hello."), NOTED, *secret, user("Next.")])
     chat(proxy, "ada", [*secret, user("Next."), NOTED, user("Last.")])
     post(proxy, "responses", "ada", {"input": [*secret, user("Elsewhere.")]})
-    assert said(proxy.folder / "ada") == ["Hello.", "Noted.", "Next.", "Noted.", "Last.", "Noted.", "Elsewhere."]
+    assert said(proxy.folder / "ada") == ["Hello.", "Noted.", "Next.", "Last.", "Elsewhere."]
+
+
+@pytest.mark.parametrize("trimmed", [0, 1, 2, 3])
+def test_a_reply_that_had_a_private_turn_in_view_is_not_stored_however_the_history_is_trimmed(proxy, other, trimmed):
+    memory = f"view{trimmed}"
+    replies = ["Plum it is.", "It is a purple fruit with a stone.", "Une prune.", "Honey is sweet."]
+    other.replies += [(200, {}, [completion(reply)]) for reply in replies]
+    history = [user("My secret is plum.")]
+    chat(proxy, memory, history, store=False)
+    history += [{"role": "assistant", "content": replies[0]}, user("Describe it.")]
+    chat(proxy, memory, history)
+    history += [{"role": "assistant", "content": replies[1]}, user("And in French?")]
+    chat(proxy, memory, history[trimmed:])
+    chat(proxy, memory, [user("I keep bees.")])
+    assert said(proxy.folder / memory) == ["Describe it.", "And in French?", "I keep bees.", "Honey is sweet."]
+
+
+def test_a_greeting_that_was_once_private_does_not_make_other_chats_so(proxy):
+    chat(proxy, "flo", [user("Hello.")], store=False)
+    chat(proxy, "flo", [user("Hello.")])
+    chat(proxy, "flo", [user("Hello."), NOTED, user("I keep bees.")])
+    assert said(proxy.folder / "flo") == ["Hello.", "Noted.", "I keep bees.", "Noted."]
 
 
 def test_a_private_turn_stays_so_through_a_tool_call_until_it_is_said_again(proxy):
@@ -57,7 +80,7 @@ def test_the_operator_or_the_client_can_overrule_store_and_a_restart_keeps_what_
     with servers.serve(proxy.folder, f"--upstream={other.url}", "--ignore-store") as again:
         chat(again, "ed", [user("My secret is plum."), NOTED, user("I keep goats.")], store=False)
         chat(again, "ed", [user("My other secret is fig.")], learn=False)
-    assert said(proxy.folder / "ed") == ["I keep bees.", "Noted.", "I keep goats.", "Noted."]
+    assert said(proxy.folder / "ed") == ["I keep bees.", "Noted.", "I keep goats."]
 
 
 def test_without_the_key_the_marks_tell_nothing_and_no_history_is_stored(tmp_path, monkeypatch):
@@ -69,5 +92,5 @@ def test_without_the_key_the_marks_tell_nothing_and_no_history_is_stored(tmp_pat
         with closing(sqlite3.connect(tmp_path / owner / ".private.db")) as db:
             marks.append(db.execute("SELECT mark FROM marks").fetchone())
     assert marks[0] != marks[1]
-    assert PrivateMessages(tmp_path / "ada").remove_from("ada", turns) == turns[2:]
-    assert PrivateMessages(tmp_path / "ada").remove_from("bo", turns) == turns
+    assert PrivateMessages(tmp_path / "ada").public("ada", turns) == (turns[2:], True)
+    assert PrivateMessages(tmp_path / "ada").public("bo", turns) == (turns, False)

@@ -1,6 +1,6 @@
 """Replies to clients that send the whole conversation each time, as OpenAI's do."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Protocol
@@ -49,6 +49,8 @@ class Exchange:
     """When the last turn was said, on the speaker's clock."""
     to_store: Sequence[Turn] = ()
     """Those of the turns that may be stored."""
+    screen: Callable[[str], str] = lambda reply: reply
+    """Gives what may be stored of the reply. It must see every reply, to know a private one when it is resent."""
     must_call: str | None = None
     """The name of a tool that the reply must call. Empty for any of them."""
     usage: Usage = field(default_factory=Usage)
@@ -86,8 +88,9 @@ def reply(live: Live, owner: str, runtime: Runtime, exchange: Exchange, line: Li
         keep = True
         raise
     finally:
+        text = exchange.screen(exchange.text) if keep else ""
         if keep and exchange.to_store:
-            exchange.notices = store(runtime, exchange.to_store, exchange.said, exchange.text)
+            exchange.notices = store(runtime, exchange.to_store, exchange.said, text)
 
 
 def store(runtime: Runtime, turns: Sequence[Turn], said: datetime, reply: str) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import InputError
 from hybridmem.records import LONGEST_FACT, Episode, Turn, clean_text
+from hybridmem.store import secrets
 from hybridmem.store.memory import Memory
 
 _SOURCE = "fold"
@@ -38,8 +39,8 @@ def archive(runtime: Runtime, summary: str, blocks: Sequence[tuple[str, str]]) -
     episodes = [Episode(_SOURCE, (Turn("assistant", clean_text(text)),)) for _, text in blocks]
     folded = summarise(summary, {episode.id: title for episode, (title, _) in zip(episodes, blocks, strict=True)})
     runtime.create()
-    runtime.memory.archive.add_blocks(episodes)
-    return folded
+    masked = runtime.memory.archive.add_blocks(episodes)
+    return f"{folded}\nIn these blocks, {secrets.NOTICE}" if masked else folded
 
 
 def find(memory: Memory, block: str) -> Episode | None:

@@ -27,6 +27,8 @@ def learn(
     places = _places(episodes, roots or {})
     runtime.create()
     memory.archive.locate(list((roots or {}).values()))
+    if origin == "again" and memory.archive.give_up_other_keys():
+        report.warnings.append("What this memory forgot with another key can be learned again from now on.")
     seen = Counter[str]()
     for done, episode in enumerate(episodes):
         runtime.progress("Storing", done, len(episodes))

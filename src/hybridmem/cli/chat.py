@@ -11,7 +11,6 @@ from hybridmem.cli.options import Options, RecallFrom, with_options
 from hybridmem.cli.output import note, note_sources, plain, print_json, show_progress
 from hybridmem.errors import InputError
 from hybridmem.recall import modes
-from hybridmem.store import secrets
 
 _EXITS = ("/exit", "/quit")
 _SAVE = "/save"
@@ -43,8 +42,6 @@ def chat(
                 saved = session.save()
                 note(f"Saved. Go on with `hybridmem chat --resume {saved}`.")
                 break
-            if secrets.mask(message) != message:
-                note(f"That message has a key or a token, which is stored as {secrets.MASK}.")
             reply = ""
             # Ctrl-C cuts a reply short and keeps the session.
             with suppress(KeyboardInterrupt):

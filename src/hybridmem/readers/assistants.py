@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hybridmem.errors import InputError
 from hybridmem.readers import dates, json_values, markup, openai
-from hybridmem.readers.reading import Message, Reading, conversation, listing, mapping, role_of, texts_of, when
+from hybridmem.readers.reading import Message, Reading, conversation, label, listing, mapping, role_of, texts_of, when
 from hybridmem.records import Episode, Skipped, timestamp
 
 if TYPE_CHECKING:
@@ -154,11 +154,18 @@ def is_agent_log(record: dict[str, Any]) -> bool:
 
 def read_agent_log(items: Iterable[json_values.Item], name: str) -> Reading:
     """Read what the user typed and what the agent said, without its tools."""
+    reading = Reading()
     messages: dict[object, Message] = {}
     for number, item in enumerate(items):
         record = mapping(item.value)
         logged = _logged_message(record)
-        if "role" not in logged or any(map(record.get, _NOT_SAID)):
+        if any(map(record.get, _NOT_SAID)):
+            continue
+        if "role" not in logged:
+            # Bookkeeping has no role.
+            if "role" in mapping(record.get("message") or record.get("payload")):
+                kind = label(record.get("type"))
+                reading.add(Skipped(f"{name}, line {item.line}", f"a message of the unknown type {kind!r}"))
             continue
         parts = listing(logged.get("content")) or [logged.get("content")]
         typed = [part for part in parts if not _INJECTED.match("".join(texts_of([part])))]
@@ -167,7 +174,6 @@ def read_agent_log(items: Iterable[json_values.Item], name: str) -> Reading:
         # A session that was resumed writes some of its lines again.
         key = record["uuid"] if isinstance(record.get("uuid"), str) else number
         messages.setdefault(key, message._replace(text=text, time=record.get("timestamp")))
-    reading = Reading()
     reading.add(conversation(name, messages.values()))
     return reading
 

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cachetools import LRUCache
 
@@ -34,21 +34,37 @@ class Chats:
         self._lock = threading.Lock()
         self._histories: LRUCache[object, list[Turn]] = LRUCache(_HISTORY_CHARACTERS, _size)
 
-    def to_store(self, name: str | None, turns: Sequence[Turn], store: bool | None, learn: bool | None) -> list[Turn]:
-        """Return the turns of a request that may be stored. `learn` is our own field, and outranks OpenAI's `store`."""
+    def to_store(
+        self, name: str | None, turns: Sequence[Turn], store: bool | None, learn: bool | None, unseen: bool = False
+    ) -> tuple[list[Turn], Callable[[str], str]]:
+        """Return the turns of a request that may be stored, and a function that gives as much of its reply.
+
+        `learn` is our own field, and outranks OpenAI's `store`. With `unseen`, only the upstream has the earlier turns.
+        """
         if name is None:
             self.metrics.exchanges.labels("no_memory").inc()
             self._warn_once(None, _NO_MEMORY)
-            return []
+            return [], lambda reply: ""
         if learn is None:
             learn = store is not False or self._ignore_store
             if not learn:
                 self._warn_once(name, _NOT_STORED % name)
         self.metrics.exchanges.labels("learned" if learn else "private").inc()
         if learn:
-            return self._private.remove_from(name, turns)
-        self._private.add(name, turns)
-        return []
+            public, reply_is_private = self._private.public(name, turns, unseen)
+        else:
+            self._private.add(name, turns)
+            public, reply_is_private = [], True
+
+        def screen(reply: str) -> str:
+            answered = [*turns, Turn("assistant", reply)]
+            if reply_is_private:
+                self._private.add(name, answered, len(turns))
+                return ""
+            self._private.remove(name, answered, len(turns) - 1)
+            return reply
+
+        return public, screen
 
     def owner(self, name: str | None) -> Owner:
         """Return what a memory's histories are kept under. A forget changes it, and so ends all of them."""

@@ -77,8 +77,9 @@ class _Record:
         self._name = name
         self._chat = chat
         self._owner = chats.owner(name)
-        self._turns = [*(chats.history(self._owner, chat.previous) or []), *chat.turns]
-        self._to_store = chats.to_store(name, self._turns, chat.store, chat.learn)
+        history = chats.history(self._owner, chat.previous)
+        self._turns = [*(history or []), *chat.turns]
+        self._to_store, self._screen = chats.to_store(name, self._turns, chat.store, chat.learn, history is None)
         self._is_stored = False
 
     def read(self, data: bytes) -> None:
@@ -106,12 +107,12 @@ class _Record:
             asked = [turn for turn in self._turns if turn.role == "user"][-1:]
             said = [Turn("assistant", self.reply.text)] if self.reply.text else []
             self._chats.keep_history(self._owner, self.reply.id, asked + said)
-        if not self._to_store:
-            return
         memories = self._chats.memories
         try:
-            with memories.using(self._name) as agent:
-                self.notices = agent.store_exchange(self._to_store, self._chat.said, self.reply.text)
+            reply = self._screen(self.reply.text)
+            if self._to_store:
+                with memories.using(self._name) as agent:
+                    self.notices = agent.store_exchange(self._to_store, self._chat.said, reply)
         except HybridmemError as error:
             memories.failures[self._name] = f"An exchange could not be stored. {error}"
             self.notices = [memories.failures[self._name]]

@@ -103,7 +103,8 @@ async def _pieces(
                 memories.scheduler.check()
 
     began = loop.time()
-    exchange.to_store = await asyncio.to_thread(chats.to_store, name, exchange.turns, chat.store, chat.learn)
+    to_store = await asyncio.to_thread(chats.to_store, name, exchange.turns, chat.store, chat.learn)
+    exchange.to_store, exchange.screen = to_store
     work = jobs.start(memories, name, request, write, needs_base=True)
     work.add_done_callback(lambda _: queue.put_nowait(None))
     try:

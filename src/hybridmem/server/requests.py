@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from hybridmem.agent.exchanges import Exchange
 from hybridmem.engine import tools
@@ -18,6 +18,7 @@ from hybridmem.readers import chats, files, openai
 from hybridmem.readers.reading import Reading, listing, mapping, when
 from hybridmem.recall import modes
 from hybridmem.records import Turn, clean_text
+from hybridmem.store import sources
 
 _DEFAULT_TOKENS = 256
 MAX_PROMPT_CHARACTERS = 2_000_000
@@ -222,7 +223,7 @@ class Restore(_Strict):
 class Plan(_Strict):
     ids: list[str] = []
     matching: str | None = None
-    source: str | None = None
+    source: Annotated[str, AfterValidator(sources.named_remotely)] | None = None
 
 
 class Forget(Plan):

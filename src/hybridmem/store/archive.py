@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from hybridmem.errors import HybridmemError, InputError
-from hybridmem.records import TELLERS, Episode, EpisodeSummary, Note, Skipped, Turn, new_episode_id
+from hybridmem.records import Episode, EpisodeSummary, Note, Skipped, Turn, new_episode_id
 from hybridmem.store import cutting, marks, notebook, novelty, secrets, sources
 from hybridmem.store.database import LINEAGE, Database, moment, now, to_json
 from hybridmem.store.novelty import Novelty, Origin
@@ -39,11 +39,20 @@ class Archive:
         with self._database.write() as db:
             return add(db, episode, origin, place, notify)
 
-    def add_blocks(self, blocks: Sequence[Episode]) -> None:
-        """Store folded blocks whole. Each can be found by its first id, whatever is later forgotten from it."""
+    def add_blocks(self, blocks: Sequence[Episode]) -> bool:
+        """Store folded blocks whole, and tell whether a key was masked. Each keeps its first id through a forget."""
+        masked = list(map(_masked, blocks))
         with self._database.write() as db:
-            for block in blocks:
-                _insert_whole(db, _masked(block), sources.BLOCK + block.id)
+            for block in masked:
+                _insert_whole(db, block, sources.BLOCK + block.id)
+        return masked != list(blocks)
+
+    def give_up_other_keys(self) -> bool:
+        """Go on without the keys that some marks were made with, and tell whether there were any."""
+        with self._database.write() as db:
+            others = marks.Marks(db).other_keys() if marks.exist(db) else []
+            db.executemany("DELETE FROM forgotten WHERE mark = ?", zip(others))
+        return bool(others)
 
     def block(self, name: str) -> Episode | None:
         with self._database.read() as db:
@@ -146,9 +155,7 @@ def add(
     compared = novelty.compare(db, episode, notes, origin, place)
     if compared.moved_from and place:
         sources.move(db, compared.moved_from, place)
-    refusal = _apply_marks(db, episode, notes, origin, compared, notify)
-    if refusal:
-        return refusal
+    _apply_marks(db, episode, notes, origin, compared, notify)
 
     from_file = origin in ("file", "again")
     numbers = dict(compared.known)
@@ -165,7 +172,7 @@ def add(
                 numbers[index] = notebook.insert(db, edit, placed[index], previous, time)
             previous = numbers[index]
         if episode.turns != sent.turns and any(secrets.MASK in note.text for note in new_notes):
-            notify(f"{episode.source}: a key or token was replaced by {secrets.MASK} before it was stored.")
+            notify(f"{episode.source}: {secrets.NOTICE}")
 
     if from_file and (place or episode.is_document):
         deleted = _replace_holdings(db, episode, compared.holder, [numbers[index] for index in sorted(numbers)], edit)
@@ -183,30 +190,22 @@ def _masked(episode: Episode) -> Episode:
 
 def _apply_marks(
     db: sqlite3.Connection, episode: Episode, notes: Sequence[Note], origin: Origin, compared: Novelty, notify: Notify
-) -> Skipped | None:
-    """Report what is left out as forgotten, or take it back. Without the key, hold back what may have been."""
+) -> None:
+    """Report what is left out as forgotten, or take it back. Without the key, any new line may be a forgotten one."""
     if origin == "live" or not marks.exist(db):
-        return None
+        return
     kept = marks.Marks(db)
     if origin == "again":
-        kept.lift([form for forms in compared.forgotten.values() for form in forms], episode.source)
+        kept.lift([form for forms in compared.forgotten.values() for form in forms])
         compared.forgotten = {}
+    elif compared.new and kept.other_keys():
+        raise HybridmemError(
+            f"Nothing was stored from {episode.source}, since it may hold what this memory has forgotten, and "
+            f"{marks.key_file()} is not the key that can tell. Copy the key from where it was forgotten. If that is "
+            "lost, learn any file with --relearn, after which what was forgotten with it can be learned again."
+        )
     if compared.forgotten:
         notify(_left_out(episode, [notes[index] for index in sorted(compared.forgotten)]))
-    if origin == "again" or not compared.new or not kept.lacks_a_key():
-        return None
-
-    reason = f"something may have been forgotten from it, and {marks.key_file()} is not the key that can tell what"
-    if origin == "file" and kept.guards(episode.source):
-        return Skipped(episode.source, f"{reason}. Copy the key from where it was forgotten, or pass --relearn")
-    if origin == "file":
-        notify(f"What was forgotten with another key than {marks.key_file()} is known only by its file's name.")
-        return None
-    last_message = max((note.turn for note in notes if note.role in TELLERS), default=0)
-    if notes[compared.new[0]].turn < last_message:
-        notify(f"{episode.source}: the history was left out, since {reason}.")
-        compared.new = [index for index in compared.new if notes[index].turn >= last_message]
-    return None
 
 
 def _left_out(episode: Episode, notes: Sequence[Note]) -> str:

@@ -25,7 +25,7 @@ def erase(memory: Memory, request: Request, token: str | None = None) -> tuple[l
             raise StaleError("The memory has changed since that plan, so nothing was forgotten. Look at it again.")
         if not erasure.notes:
             return [], []
-        Marks(db).keep(erasure.forms, {notes[0].source for notes in erasure.notes.values() if notes})
+        Marks(db).keep(erasure.forms)
         chained = chained_parts(db, erasure)
         versions = _erase_derived(db, [*erasure.episodes, *chained])
         _erase_notes(db, erasure.numbers)

@@ -1,5 +1,6 @@
 """Open sessions. Each turn is written as it is said, so a crash loses none."""
 
+import logging
 import sqlite3
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 SOURCE = "chat"
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -146,5 +148,8 @@ def _family(db: sqlite3.Connection, said: Sequence[Turn]) -> str | None:
 
 
 def _put(db: sqlite3.Connection, session: str, first: int, said: Sequence[Turn]) -> None:
-    rows = [(session, number, turn.role, secrets.mask(turn.content)) for number, turn in enumerate(said, first)]
-    db.executemany("INSERT OR REPLACE INTO session_turns VALUES (?, ?, ?, ?)", rows)
+    for number, turn in enumerate(said, first):
+        content = secrets.mask(turn.content)
+        db.execute("INSERT OR REPLACE INTO session_turns VALUES (?, ?, ?, ?)", (session, number, turn.role, content))
+        if content != turn.content:
+            _LOG.warning("In message %d of session %s, %s", number + 1, session, secrets.NOTICE)

@@ -1,7 +1,7 @@
 """Keyed hashes by which forgotten words are known when they are sent again.
 
 Whoever can tell that a line is the forgotten one can also test guesses at it. So the key is the user's, and is kept
-outside every memory. A copy of a memory that has travelled without it knows only roughly which files lost something.
+outside every memory. A copy of a memory that has travelled without it cannot tell, so it takes no file or request.
 """
 
 import hashlib
@@ -66,26 +66,18 @@ class Marks:
     def has(self, form: Form) -> bool:
         return self._holds(self._mark(form))
 
-    def keep(self, forms: Iterable[Form], sources: Iterable[str] = ()) -> None:
-        rows = [self._own_key, *map(self._mark, forms), *map(self._guard, sources)]
-        self._db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", zip(rows))
+    def keep(self, forms: Iterable[Form]) -> None:
+        self._db.executemany(
+            "INSERT OR IGNORE INTO forgotten VALUES (?)", zip([self._own_key, *map(self._mark, forms)])
+        )
 
-    def lift(self, forms: Iterable[Form], source: str) -> None:
-        rows = [*map(self._mark, forms), *([self._guard(source)] if self.lacks_a_key() else [])]
-        self._db.executemany("DELETE FROM forgotten WHERE mark = ?", zip(rows))
+    def lift(self, forms: Iterable[Form]) -> None:
+        self._db.executemany("DELETE FROM forgotten WHERE mark = ?", zip(map(self._mark, forms)))
 
-    def lacks_a_key(self) -> bool:
-        """Tell whether some marks were made with another key, and so cannot be read."""
-        query = "SELECT 1 FROM forgotten WHERE mark BETWEEN 'key ' AND 'key ~' AND mark != ?"
-        return self._db.execute(query, (self._own_key,)).fetchone() is not None
-
-    def guards(self, source: str) -> bool:
-        """Tell, with no key, whether something may have been forgotten from a file of this name."""
-        return self._holds(self._guard(source))
-
-    def _guard(self, source: str) -> str:
-        # So few bits fit many names, and confirm none.
-        return "name " + hashlib.blake2b(_file_name(source).encode(), key=self.salt).hexdigest()[:3]
+    def other_keys(self) -> list[str]:
+        """List the rows that stand for other keys. The marks that those made cannot be read."""
+        query = "SELECT mark FROM forgotten WHERE mark BETWEEN 'key ' AND 'key ~' AND mark != ?"
+        return [mark for (mark,) in self._db.execute(query, (self._own_key,))]
 
     def _mark(self, form: Form) -> str:
         return hashlib.blake2b(json.dumps(form).encode(), key=self._key, digest_size=16).hexdigest()

@@ -106,9 +106,7 @@ class _Migration:
         self._history(quoted)
         forgotten = [(*old_marks.PRESENT, old) for (old,) in db.execute("SELECT mark FROM old_forgotten")]
         if forgotten:
-            # Which files they were forgotten from is not known.
-            files = [source for (source,) in db.execute("SELECT source FROM episodes")]
-            Marks(db).keep([old_marks.PRESENT, *forgotten], files)
+            Marks(db).keep([old_marks.PRESENT, *forgotten])
 
     def _settings(self) -> None:
         for table in ("memory", "versions"):

@@ -4,6 +4,7 @@ import re
 from functools import cache
 
 MASK = "[masked key]"
+NOTICE = f"a key or token was replaced by {MASK} before it was stored."
 
 # The library's patterns for these take ordinary words for keys ("APACHELICENSE"), or match a key's first line only.
 _UNUSED = ("ArtifactoryDetector", "IPPublicDetector", "PrivateKeyDetector")

@@ -87,16 +87,23 @@ def move(db: sqlite3.Connection, old: str, new: str) -> None:
     db.execute("UPDATE episodes SET place = ?2 WHERE place = ?1", (old, new))
 
 
+def named_remotely(source: str) -> str:
+    """Take what is no full path for a label. A client knows nothing of the server's working folder."""
+    is_place = source.startswith((LABEL, UPLOAD)) or PurePath(source).is_absolute()
+    return source if is_place or not source.strip() else LABEL + source
+
+
 def resolve(db: sqlite3.Connection, source: str) -> list[str]:
     """List the places that a user means by a path or a label. A label must be given whole, and a file comes first."""
     places = [place for (place,) in db.execute("SELECT place FROM episodes UNION SELECT name FROM holders") if place]
     if source.startswith(UPLOAD):
         return [place for place in places if is_within(place, source)]
-    path = full_path(source)
+    path = None if source.startswith(LABEL) else full_path(source)
     located = locate(db, path) if path else {}
-    label = clean_text(source)
+    label = clean_text(source.removeprefix(LABEL))
     files = [place for place in places if path and is_within(located.get(place, place), path)]
-    labelled = [place for place in places if place == LABEL + label or is_within(place, UPLOAD + label)]
+    labelled = [place for place in places if f"{place}#".startswith(f"{LABEL}{label}#")]
+    labelled += [place for place in places if is_within(place, UPLOAD + label)]
     if files or labelled or (path and os.path.lexists(path)):
         return files or labelled
     return [place for place in places if place.startswith("old:") and place.split(":", 2)[2] == label]
