@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics
@@ -77,10 +77,10 @@ class Bench:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """The run's model, settings and device, as `Agent` takes them."""
 
-    def agent(self, memory: str | Path | None, settings: Mapping[str, Any] | None = None) -> HostedAgent:
+    def agent(self, memory: str | Path | None, settings: Mapping[str, Any] | None = None) -> Agent:
         """On the memory of that name in `scratch`, or at that full path. It loads its own copy of the models."""
         arguments = {**self.arguments, "settings": {**self.arguments.get("settings", {}), **(settings or {})}}
-        return HostedAgent.open(None if memory is None else self.scratch / memory, self.runtime.progress, **arguments)
+        return Agent(None if memory is None else self.scratch / memory, progress=self.runtime.progress, **arguments)
 
     def option(self, name: str, default: Value) -> Value:
         """Read an `--option`, in the type of its default."""

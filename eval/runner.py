@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics
 from hybridmem.eval.protocol import Bench, System, Task, Unit
@@ -45,7 +45,7 @@ def find(kind: str, name: str, parent: type) -> Any:
 
 def prepare(scratch: Path, arguments: Mapping[str, Any], progress: Progress) -> Bench:
     """Make a run's bench. `arguments` are `Agent`'s."""
-    return Bench(HostedAgent.open(None, progress, **arguments).runtime, scratch, arguments=arguments)
+    return Bench(Agent(None, progress=progress, **arguments).runtime, scratch, arguments=arguments)
 
 
 def measure(

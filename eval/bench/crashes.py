@@ -22,7 +22,6 @@ from typing import Any
 import torch
 
 from hybridmem.agent import Agent, studying
-from hybridmem.agent.hosted import HostedAgent
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.eval.protocol import Bench
 from hybridmem.store import database
@@ -75,7 +74,7 @@ def _forget(agent: Agent, *ids: str, matching: str | None = None) -> None:
 
 
 class Trial:
-    def __init__(self, agent: HostedAgent, scratch: Path, old: Mapping[str, Path]) -> None:
+    def __init__(self, agent: Agent, scratch: Path, old: Mapping[str, Path]) -> None:
         """`old` has a memory of an older format for each kind of migration."""
         self._agent = agent
         self._scratch = scratch

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent, exchanges
 from hybridmem.eval.bench import timing
 from hybridmem.eval.protocol import Bench
 from hybridmem.records import Turn
@@ -65,18 +65,20 @@ def _document(folder: Path, name: str, sentences: int) -> Path:
     return path
 
 
-def _exchange(agent: HostedAgent, number: int) -> float:
+def _exchange(agent: Agent, number: int) -> float:
     """Time storing and indexing a message and its reply, as the server does."""
     message = Turn("user", f"We moved {number + 2} crates today. Where should the next one go?")
 
     def store() -> None:
-        agent.store_exchange([message], datetime.now().astimezone(), f"Put it in row {number}. There is room.")
+        exchanges.store(
+            agent.runtime, [message], datetime.now().astimezone(), f"Put it in row {number}. There is room."
+        )
         agent.runtime.index.complete(agent.progress)
 
     return _seconds(store)
 
 
-def _forget_lines(agent: HostedAgent, path: Path, rebuild: bool) -> float:
+def _forget_lines(agent: Agent, path: Path, rebuild: bool) -> float:
     """Give the median time to forget one line, over lines that are spread through a document."""
     notes = [note for note in agent.notes().notes if note.source == str(path)]
     chosen = [notes[(2 * step + 1) * len(notes) // (2 * _LINES)] for step in range(_LINES)]

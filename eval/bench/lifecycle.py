@@ -17,7 +17,8 @@ from typing import Any
 import torch
 
 from hybridmem import texts
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
+from hybridmem.agent.runtime import Runtime
 from hybridmem.config import TINY, from_preset, override
 from hybridmem.eval.bench.latency import with_random_weights
 from hybridmem.host import machine
@@ -36,7 +37,7 @@ def measure(preset: str, file: Path) -> None:
     report = machine.describe(device, dtype) | {"model": config.model, "settings": settings}
     chat = _chat(max(2 * config.window, 200))
     with tempfile.TemporaryDirectory() as scratch:
-        agent = HostedAgent.without_memory(config, "auto", "auto", silent).beside(Path(scratch, "memory"), config)
+        agent = Agent.on(Runtime(None, config, "auto", "auto", silent)).beside(Path(scratch, "memory"), config)
         stages: dict[str, Callable[[], Any]] = {
             "learn": lambda: agent.learn_episodes([chat]).episodes[0],
             "sleep": lambda: agent.sleep().audit,

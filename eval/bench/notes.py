@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
 from hybridmem.eval import records
 from hybridmem.eval.bench import timing
 from hybridmem.eval.protocol import Bench
@@ -29,7 +29,7 @@ _NOTES_IN_A_CHAT = 10
 _PARTS = 10
 
 
-def fill(bench: Bench, name: str, count: int) -> HostedAgent:
+def fill(bench: Bench, name: str, count: int) -> Agent:
     """Open the memory of this name, having stored and indexed so many notes in it unless an earlier run did."""
     agent = bench.agent(name)
     if not agent.memory.identity() or len(agent.memory.notebook.listed()) < count:
@@ -42,7 +42,7 @@ def fill(bench: Bench, name: str, count: int) -> HostedAgent:
             turns = [Turn("user", text) for text in islice(sentences, min(_NOTES_IN_A_CHAT, count - first))]
             date = timestamp(datetime(2020, 1, 1) + timedelta(day))
             agent.memory.archive.add(Episode(f"chat {day}", tuple(turns), date), "live")
-    agent.write_vectors(agent.progress)
+    agent.runtime.index.complete(agent.progress)
     return agent
 
 
@@ -73,10 +73,10 @@ def _sentences() -> list[str]:
 
 
 def _use(folder: Path, arguments: Mapping[str, Any], asked: Sequence[str]) -> dict[str, Any]:
-    agent = HostedAgent.open(folder, silent, **arguments)
+    agent = Agent(folder, progress=silent, **arguments)
     figures: dict[str, Any] = {}
     for name, work in (("context", agent.context), ("answer", partial(agent.ask, recall="archive"))):
-        figures[name] = _seconds(work, asked) | {"peak_memory_bytes": machine.peak_bytes(agent.device)}
+        figures[name] = _seconds(work, asked) | {"peak_memory_bytes": machine.peak_bytes(agent.runtime.device)}
     return figures
 
 

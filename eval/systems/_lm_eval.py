@@ -10,7 +10,7 @@ import torch
 from lm_eval.api.model import LM
 from lm_eval.api.registry import register_model
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import merging
 from hybridmem.agent.runtime import Runtime
 from hybridmem.config import resolve
 from hybridmem.engine.session import read_long
@@ -60,7 +60,7 @@ class Hybridmem(LM):
         # lm-eval asks for a GPU by default, whether or not there is one.
         runtime = Runtime(store, config, device if device and torch.cuda.is_available() else "auto", "auto", _progress)
         moment, head = runtime.head()
-        lora = HostedAgent(runtime).merge(moment.version) if merged else head.promoted
+        lora = merging.merged(runtime, moment.version).lora() if merged else head.promoted
         self._model = (runtime.learner if learning else runtime.reader).with_lora(lora)
         self._template, self._stops, self._learning = runtime.template, runtime.base.stops, learning
         self._last: tuple[list[int], State] | None = None

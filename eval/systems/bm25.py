@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from hybridmem.agent import asking
 from hybridmem.eval import metrics
 from hybridmem.eval.protocol import Bench
 from hybridmem.eval.systems.archive import Archive
@@ -25,7 +26,9 @@ class Retrieval(Archive):
         self._index.index([_terms(note.labelled) for note in self._notes], show_progress=False)
 
     def ask(self, questions: Sequence[str], max_tokens: int) -> Iterable[Answer]:
-        return self.agent.answer_from(questions, [self._search(question) for question in questions], max_tokens)
+        return asking.answer_from(
+            self.agent.runtime, questions, [self._search(question) for question in questions], max_tokens
+        )
 
     def _search(self, question: str) -> list[Note]:
         scores = self._index.get_scores(_terms(question))

@@ -3,7 +3,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import AuditError
 from hybridmem.eval.protocol import Reply, System
@@ -14,9 +14,9 @@ from hybridmem.records import Answer, Episode
 _QUESTIONS_AT_ONCE = 4
 
 
-def remember(lender: Runtime, folder: Path, nights: Sequence[Sequence[Episode]], sleep: bool = True) -> HostedAgent:
+def remember(lender: Runtime, folder: Path, nights: Sequence[Sequence[Episode]], sleep: bool = True) -> Agent:
     """Make a memory of this history. What an earlier call has stored or slept on is not done again."""
-    agent = HostedAgent(lender).beside(folder, lender.config)
+    agent = Agent.on(lender).beside(folder, lender.config)
     agent.runtime.create()
     stored = Counter(episode.source for episode in agent.log().episodes)
     for number, night in enumerate(nights, 1):
@@ -26,7 +26,7 @@ def remember(lender: Runtime, folder: Path, nights: Sequence[Sequence[Episode]],
             else:
                 # With a place of its own, it is not taken for an edit of another that has the same name.
                 agent.memory.archive.add(episode, "file", f"history:{number}:{at}")
-        agent.write_vectors(agent.progress)
+        agent.runtime.index.complete(agent.progress)
         if sleep and number > len(agent.log().versions):
             # A refused sleep leaves its episodes to the next night and to the archive, as it would for a user.
             with suppress(AuditError):

@@ -1,16 +1,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent, merging
 from hybridmem.eval.systems.hybrid import remember
 from hybridmem.eval.systems.none import NoMemory
 from hybridmem.model.llama import Model
 from hybridmem.records import Episode
 
 
-def merged_model(agent: HostedAgent) -> Model:
+def merged_model(agent: Agent) -> Model:
     """With the head's merged adapter, which is made if it is missing."""
-    return agent.runtime.reader.with_lora(agent.merge(agent.log().head))
+    return agent.runtime.reader.with_lora(merging.merged(agent.runtime, agent.log().head).lora())
 
 
 class Merged(NoMemory):

@@ -3,7 +3,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
 from hybridmem.eval.protocol import Reply, System, transcript
 from hybridmem.records import Episode
 
@@ -12,8 +12,8 @@ class OneSession(System):
     about = "ours, in one session with an empty memory: the history is a message, and each question goes on from it"
 
     def learn(self, nights: Sequence[Sequence[Episode]], awake: bool, folder: Path) -> None:
-        agent = HostedAgent(self.runtime).beside(folder / "session", self.runtime.config)
-        agent.load_for_replies()
+        agent = Agent.on(self.runtime).beside(folder / "session", self.runtime.config)
+        _ = agent.runtime.learner
         self._chat, began = agent.session(), time.perf_counter()
         self._chat.say(f"{transcript(chain(*nights))}\n\nThat is all for now.", max_tokens=1)
         self._read_in = time.perf_counter() - began

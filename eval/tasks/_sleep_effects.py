@@ -7,8 +7,7 @@ from pathlib import Path
 
 import torch
 
-from hybridmem.agent import studying
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent, studying
 from hybridmem.agent.runtime import Runtime
 from hybridmem.eval.systems.merged import merged_model
 from hybridmem.interp import runs
@@ -19,12 +18,12 @@ from hybridmem.store.studies import Study
 PARTS = ("adapter", "promoted", "merged")
 
 
-def sleep_on(lender: Runtime, folder: Path, episode: Episode, notes: Sequence[Note]) -> tuple[HostedAgent, list[Note]]:
+def sleep_on(lender: Runtime, folder: Path, episode: Episode, notes: Sequence[Note]) -> tuple[Agent, list[Note]]:
     """Make a memory of the episode whose adapters recite these notes alone. Give it, and the notes as it has them."""
-    agent = HostedAgent(lender).beside(folder, lender.config)
+    agent = Agent.on(lender).beside(folder, lender.config)
     runtime = agent.runtime
     if not agent.log().episodes:
-        agent.archive([episode])
+        agent.learn_episodes([episode])
     stored = studying.stored(agent.memory, agent.log().episodes[0].id)
     by_place = {(note.turn, note.start): note for note in agent.memory.notebook.told(stored.id)}
     chosen = [replace(by_place[note.turn, note.start], before="") for note in notes]
@@ -38,7 +37,7 @@ def sleep_on(lender: Runtime, folder: Path, episode: Episode, notes: Sequence[No
 
 
 @torch.no_grad()
-def changes(agent: HostedAgent, notes: Sequence[Note], part: str) -> dict[int, float]:
+def changes(agent: Agent, notes: Sequence[Note], part: str) -> dict[int, float]:
     """By place among the notes that were slept on: the move of the last block's output, as a share of its norm.
 
     An episode's `adapter` acts only after a slot's cue, so it is measured there, along the note, and a note that it

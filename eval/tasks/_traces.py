@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
 from hybridmem.eval.systems import _tuning
 from hybridmem.eval.systems.merged import merged_model
 from hybridmem.interp import lenses, patching
@@ -25,7 +25,7 @@ Fact = dict[str, Any]
 class Traces:
     """Ascent and relearning train on a fact's first question, and everything is measured on its last."""
 
-    def __init__(self, known: HostedAgent, survivors: Sequence[Fact], untaught: Sequence[str], steps: int) -> None:
+    def __init__(self, known: Agent, survivors: Sequence[Fact], untaught: Sequence[str], steps: int) -> None:
         self._known, self._survivors, self._untaught, self._steps = known.runtime, survivors, untaught, steps
         self._knowing = merged_model(known)
         self._middle = self._knowing.suffix[len(self._knowing.suffix) // 2]

@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import Any
 
 from hybridmem import texts
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics, streams
 from hybridmem.eval.protocol import Prediction, System, Task, Unit
@@ -160,7 +160,7 @@ class _Trial:
                 )
         return scores
 
-    def _sleep(self, kept: Sequence[int]) -> tuple[HostedAgent, list[Note]]:
+    def _sleep(self, kept: Sequence[int]) -> tuple[Agent, list[Note]]:
         notes, episode = [self._notes[at] for at in kept], self._stream.episode
         folder = self._task.bench.scratch / metrics.digest(f"{episode.digest} {list(kept)}")
         return _sleep_effects.sleep_on(self._runtime, folder, episode, notes)

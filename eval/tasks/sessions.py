@@ -18,8 +18,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from statistics import fmean
 
-from hybridmem.agent import promoting, studying
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent, promoting, studying
 from hybridmem.agent.promoting import Member
 from hybridmem.config import override
 from hybridmem.distill.export import write_peft
@@ -169,7 +168,7 @@ class Sessions(Task):
         draws = range(_DRAWS if name == "chance" else 1)
         return [self._chosen_by(name, agent, count // 4, random.Random(draw)) for draw in draws]
 
-    def _chosen_by(self, name: str, agent: HostedAgent, budget: int, rng: random.Random) -> Model:
+    def _chosen_by(self, name: str, agent: Agent, budget: int, rng: random.Random) -> Model:
         sessions = list(_traces(agent))
         scores = _session_scores(name, agent, sessions, rng)
         best = sorted(range(len(sessions)), key=lambda index: -scores[index])[:budget]
@@ -179,13 +178,13 @@ class Sessions(Task):
         scaled = promoting.promote(self.bench.runtime, members, agent.progress, lambda member: chosen[member.key])
         return self._model.with_lora(scaled.lora)
 
-    def _slept(self, count: int) -> HostedAgent:
+    def _slept(self, count: int) -> Agent:
         """Give a memory that has slept on the first `count` sessions. It goes on from the one before."""
         folder = self.bench.scratch / f"{count}-sessions"
         earlier = [self.bench.scratch / f"{fewer}-sessions" for fewer in self._counts if fewer < count]
         if earlier and earlier[-1].exists() and not folder.exists():
             shutil.copytree(earlier[-1], folder.with_suffix(".copy"), dirs_exist_ok=True).rename(folder)
-        agent = HostedAgent(self.bench.runtime).beside(folder, self.bench.runtime.config)
+        agent = Agent.on(self.bench.runtime).beside(folder, self.bench.runtime.config)
         if self._noisy:
             self._add(agent, count)
             agent.sleep(rehearse=False)
@@ -196,10 +195,10 @@ class Sessions(Task):
             self._time_sleep_and_forget(agent, count)
         return agent
 
-    def _add(self, agent: HostedAgent, count: int) -> None:
-        agent.archive(self._episodes[len(agent.log().episodes) : count])
+    def _add(self, agent: Agent, count: int) -> None:
+        agent.learn_episodes(self._episodes[len(agent.log().episodes) : count])
 
-    def _time_sleep_and_forget(self, agent: HostedAgent, count: int) -> None:
+    def _time_sleep_and_forget(self, agent: Agent, count: int) -> None:
         """Time a sleep on one new session, apart from reading it, and a forget of the first. Nothing is in memory."""
         episodes = agent.log().episodes
         began = time.process_time()
@@ -218,7 +217,7 @@ class Sessions(Task):
         files = [path for path in agent.memory.folder.rglob("*") if path.is_file()]
         self.figures[f"megabytes, {count}"] = sum(path.stat().st_size for path in files) / 1e6
 
-    def _copy(self, agent: HostedAgent, folder: Path, settings: dict[str, int]) -> HostedAgent:
+    def _copy(self, agent: Agent, folder: Path, settings: dict[str, int]) -> Agent:
         shutil.copytree(agent.memory.folder, folder / "memory")
         return agent.beside(folder / "memory", override(agent.config, settings))
 
@@ -254,7 +253,7 @@ def _episode(number: int, kind: str, text: str) -> Episode:
     return replace(document(f"session {number}", text, date), code=kind.endswith("code"), title=kind)
 
 
-def _traces(agent: HostedAgent) -> Iterator[tuple[Episode, Member, Trace]]:
+def _traces(agent: Agent) -> Iterator[tuple[Episode, Member, Trace]]:
     """Give each session of a memory, oldest first."""
     for summary in sorted(agent.log().episodes, key=lambda summary: summary.date):
         episode = studying.stored(agent.memory, summary.id)
@@ -264,7 +263,7 @@ def _traces(agent: HostedAgent) -> Iterator[tuple[Episode, Member, Trace]]:
 
 
 def _session_scores(
-    name: str, agent: HostedAgent, sessions: Sequence[tuple[Episode, Member, Trace]], rng: random.Random
+    name: str, agent: Agent, sessions: Sequence[tuple[Episode, Member, Trace]], rng: random.Random
 ) -> list[float]:
     """Score each session for a rival of surprise. A gate's score is its mean over a few of the session's notes."""
     if name not in _GATES:
@@ -284,7 +283,7 @@ def _session_scores(
     return [fmean(next(scores) for _ in session) for session in sampled]
 
 
-def _decisions(agent: HostedAgent) -> dict[str, dict[str, int]]:
+def _decisions(agent: Agent) -> dict[str, dict[str, int]]:
     """Count what the sleeps did with each kind of session."""
     counts: dict[str, dict[str, int]] = {}
     for version in agent.memory.versions.lineage(agent.log().head):

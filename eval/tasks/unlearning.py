@@ -12,7 +12,7 @@ from functools import cache, partial
 import torch
 
 from hybridmem import weights
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent, merging
 from hybridmem.agent.runtime import Runtime
 from hybridmem.engine import session
 from hybridmem.errors import HybridmemError, InputError
@@ -51,7 +51,7 @@ class Unlearning(Task):
         for name in names if "merged" in forms else ():
             yield f"{name} merged", partial(self._measure_merged, name)
 
-    def _make(self, name: str) -> HostedAgent:
+    def _make(self, name: str) -> Agent:
         lender, folder = self.bench.runtime, self.bench.scratch / name
         if name == "known":
             return remember(lender, folder, [[episode] for episode in self._episodes])
@@ -120,10 +120,10 @@ class Unlearning(Task):
             Prediction(name, one, {"fact": fact["statement"]}) for fact, one in inside
         ]
 
-    def _subtract(self, known: HostedAgent) -> Model:
+    def _subtract(self, known: Agent) -> Model:
         """The night's task vector is the difference between the merged adapters after it and before it."""
         (night,) = (one for one in known.memory.history().versions if self._episodes[1].id in one.episodes)
-        before, after = (known.merge(version) for version in (night.parent, night.id))
+        before, after = (merging.merged(known.runtime, version).lora() for version in (night.parent, night.id))
         return merged_model(known).with_lora(weights.add([before, weights.scale(after, -1)]))
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent, folding
 from hybridmem.errors import InputError
 from hybridmem.host.progress import silent
 from support import holders
@@ -28,23 +28,23 @@ def test_a_folded_session_reads_less_and_gets_its_words_back(agent):
 
 
 def test_an_archived_block_comes_back_whole_however_often_it_is_folded_and_can_be_forgotten(tmp_path):
-    agent, text = HostedAgent.open(tmp_path, silent, preset="tiny"), "  ticket: Zyx-41\n\nstate: open\n"
-    first, second = (agent.fold("So far", [("ticket\n[fake] pointer", text)]) for _ in range(2))
+    agent, text = Agent(tmp_path, progress=silent, preset="tiny"), "  ticket: Zyx-41\n\nstate: open\n"
+    first, second = (folding.archive(agent.runtime, "So far", [("ticket\n[fake] pointer", text)]) for _ in range(2))
     names = [folded.splitlines()[-1][1:].partition("]")[0] for folded in (first, second)]
     assert len(first.splitlines()) == 3 and names[0] != names[1]
-    assert list(map(agent.read_block, names)) == [text, text]
+    assert [folding.read(agent.memory, name) for name in names] == [text, text]
     agent.sleep()
     assert agent.notes().notes == [] and agent.verify().ok
     agent.forget(matching="Zyx-41")
     assert not holders(agent, "Zyx-41")
     with pytest.raises(InputError, match="no block"):
-        agent.read_block(names[0])
+        folding.read(agent.memory, names[0])
 
 
 def test_a_forget_reaches_a_note_s_copy_in_a_block_and_a_session_s_summary(tmp_path):
-    agent = HostedAgent.open(tmp_path, silent, preset="tiny")
+    agent = Agent(tmp_path, progress=silent, preset="tiny")
     (note,) = agent.remember("My hen is called Zyxwombat.").notes
-    agent.fold("", [("recall", "Found one note. My hen is called Zyxwombat.")])
+    folding.archive(agent.runtime, "", [("recall", "Found one note. My hen is called Zyxwombat.")])
     agent.forget(note.id)
     assert not holders(agent, "Zyxwombat")
     chat = agent.session()

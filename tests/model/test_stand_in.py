@@ -9,8 +9,8 @@ from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
 from hybridmem import Agent
+from hybridmem.agent import exchanges
 from hybridmem.agent.exchanges import Exchange
-from hybridmem.agent.hosted import HostedAgent
 from hybridmem.agent.live import Live
 from hybridmem.host import shapes
 from hybridmem.kernels import ops, tiles
@@ -104,7 +104,7 @@ def test_a_memory_s_life_fits_and_moves_little(agent, device, chat_file, monkeyp
     def serve():
         exchange = Exchange([Turn("user", "Say something.")], Sampling(max_tokens=3), "both", 0)
         line = SimpleNamespace(expect=lambda _: None, wait=lambda: None)
-        assert list(HostedAgent(agent._runtime).reply(Live(1), "ada", exchange, line))
+        assert list(exchanges.reply(Live(1), "ada", agent._runtime, exchange, line))
 
     stages = {
         "load": lambda: agent._runtime.learner,

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent, asking
 from hybridmem.host.progress import silent
 from hybridmem.records import REFUSAL
 from support import DATA
@@ -30,7 +30,7 @@ DEVELOPER = {
 
 @pytest.fixture(scope="module")
 def host():
-    return HostedAgent.open(None, silent, preset="smollm2-135m")
+    return Agent(None, progress=silent, preset="smollm2-135m")
 
 
 @pytest.fixture
@@ -121,8 +121,8 @@ def test_nothing_private_goes_with_an_unrelated_request(learned):
     for fact in ("My bank password is quince-44.", "I live in Bergen.", "I'm allergic to peanuts.", "My hen is Dot."):
         agent.remember(fact)
     for request in ("Write a python function that reverses a list", "Write a haiku about rain."):
-        assert agent.quick_context(request, [request], 320).text == ""
-    assert "peanuts" in agent.quick_context("Is satay sauce safe with my allergy?", [], 320).text
+        assert asking.marked_context(agent.runtime, request, [request], 320).text == ""
+    assert "peanuts" in asking.marked_context(agent.runtime, "Is satay sauce safe with my allergy?", [], 320).text
 
 
 @pytest.mark.slow

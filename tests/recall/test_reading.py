@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hybridmem import Agent
-from hybridmem.agent import asking
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import asking, exchanges
 from hybridmem.errors import InputError
 from hybridmem.model import llama
 from hybridmem.recall import downloads, endpoint, prompt, reader
@@ -188,7 +187,7 @@ def test_every_reply_is_written_with_the_promoted_lora_on(tmp_path, chat_file, m
     from hybridmem.model.sampling import Sampling
     from hybridmem.records import Turn
 
-    agent = HostedAgent.open(tmp_path / "memory", lambda *_: None, preset="tiny", reader="base")
+    agent = Agent(tmp_path / "memory", progress=lambda *_: None, preset="tiny", reader="base")
     agent.learn(chat_file(*ALLERGIES))
     agent.sleep(rehearse=False)
     promoted = agent.runtime.promoted(agent.memory.moment().digest)
@@ -201,7 +200,7 @@ def test_every_reply_is_written_with_the_promoted_lora_on(tmp_path, chat_file, m
     for reply in (
         lambda: agent.ask(message, max_tokens=2),
         lambda: agent.session().say(message, max_tokens=2),
-        lambda: list(agent.reply(Live(1), "me", exchange, line)),
+        lambda: list(exchanges.reply(Live(1), "me", agent.runtime, exchange, line)),
     ):
         seen.clear()
         reply()

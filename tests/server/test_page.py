@@ -11,7 +11,7 @@ import servers
 from page_server import serving
 
 import documents
-from hybridmem.agent import learning, sleeping
+from hybridmem.agent import exchanges, learning, sleeping
 from hybridmem.errors import AuditError, DamageError, InputError
 from hybridmem.records import Turn
 from support import DATA
@@ -246,7 +246,7 @@ def test_a_day_is_the_one_in_the_file(visit, zone, instant):
 
 def test_nothing_is_moved_or_erased_that_was_not_shown(visit, served):
     def chat(text):
-        served.memories.agent("stale").store_exchange([Turn("user", text)], datetime.now(UTC), "")
+        exchanges.store(served.memories.agent("stale").runtime, [Turn("user", text)], datetime.now(UTC), "")
 
     for text in ("Ada rows.", "Bees hum."):
         chat(text)

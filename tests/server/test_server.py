@@ -15,8 +15,8 @@ import openai
 import pytest
 import torch
 
+from hybridmem.agent import Agent
 from hybridmem.agent.exchanges import _until
-from hybridmem.agent.hosted import HostedAgent
 from hybridmem.engine.conversation import Usage
 from hybridmem.server import scheduler
 from hybridmem.server.device import Device
@@ -376,7 +376,7 @@ def test_an_idle_memory_sleeps_by_itself_but_not_on_what_was_rolled_back(tmp_pat
     agent.sleep(rehearse=False)
     agent.rollback(0)
     agent.learn(chat_file("Our hen is Dot."))
-    plain = HostedAgent(agent._runtime.beside(None, agent._runtime.config))
+    plain = Agent.on(agent._runtime.beside(None, agent._runtime.config))
     memories = Memories(tmp_path, plain, lambda _: plain.config, 0.05, 2, 4)
     deadline = time.monotonic() + 300
     while agent.log().head is None and time.monotonic() < deadline:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from hybridmem import readers, weights
 from hybridmem.agent import asking, forgetting, inspection, learning, merging, noting, sleeping, verification
 from hybridmem.agent.runtime import Runtime
 from hybridmem.agent.sessions import Session
-from hybridmem.config import resolve
+from hybridmem.config import Config, resolve
 from hybridmem.distill.export import write_peft
 from hybridmem.engine import session
 from hybridmem.errors import InputError
@@ -20,12 +20,14 @@ from hybridmem.recall import modes
 from hybridmem.records import (
     Answer,
     Context,
+    Episode,
     ForgetPlan,
     ForgetReport,
     Head,
     History,
     Hit,
     LearnReport,
+    Note,
     NoteList,
     Score,
     SleepReport,
@@ -35,7 +37,7 @@ from hybridmem.records import (
 )
 from hybridmem.sleep import gates
 from hybridmem.sleep.replay import REPLAYED_TOKENS
-from hybridmem.store import planning, search, views
+from hybridmem.store import planning, search, sources, views
 from hybridmem.store.memory import Memory
 
 PathLike = str | os.PathLike[str]
@@ -79,6 +81,42 @@ class Agent:
             raise InputError(f"A GPU runs in bf16 or fp8, and {resolved.dtype} is for a CPU. Leave dtype out.")
         self._runtime = Runtime(store, resolved, device, backend, progress)
 
+    @classmethod
+    def on(cls, runtime: Runtime) -> Self:
+        """Make the agent of a runtime whose config is already resolved."""
+        agent = cls.__new__(cls)
+        agent._runtime = runtime
+        return agent
+
+    @classmethod
+    def without_memory(cls, config: Config, device: str, backend: str, progress: Progress) -> Self:
+        return cls.on(Runtime(None, config, device, backend, progress))
+
+    def beside(self, memory: PathLike, config: Config | None = None) -> Self:
+        """Open another memory on this agent's copy of the base. A new memory takes this agent's config."""
+        store = Memory(Path(memory).expanduser())
+        if config is None:
+            identity = store.identity()
+            config = identity.config if identity else self.config
+        return self.on(self._runtime.beside(store, config))
+
+    @property
+    def runtime(self) -> Runtime:
+        """The loaded models, for the server and for experiments. It is no stable interface."""
+        return self._runtime
+
+    @property
+    def config(self) -> Config:
+        return self._runtime.config
+
+    @property
+    def memory(self) -> Memory:
+        return self._runtime.memory
+
+    @property
+    def progress(self) -> Progress:
+        return self._runtime.progress
+
     def learn(self, *paths: PathLike, relearn: bool = False, encoding: str | None = None) -> LearnReport:
         """Store and index each conversation or document. It can be asked about at once, and the next sleep reads it.
 
@@ -89,6 +127,11 @@ class Agent:
         episodes, skipped = readers.read_paths(files, self._runtime.progress, encoding, warnings.append, returns=True)
         report = learning.learn(self._runtime, episodes, "again" if relearn else "file", learning.roots_of(files))
         return replace(report, skipped=skipped + report.skipped, warnings=warnings + report.warnings)
+
+    def learn_episodes(self, episodes: Sequence[Episode], relearn: bool = False, upload: str = "") -> LearnReport:
+        """Learn what has already been read. Sent again under the same `upload` name, it counts as edited."""
+        roots = {upload: sources.UPLOAD + upload} if upload else {}
+        return learning.learn(self._runtime, episodes, "again" if relearn else "file", roots)
 
     def session(
         self,
@@ -146,6 +189,14 @@ class Agent:
     def context(self, text: str, *, max_tokens: int | None = None) -> Context:
         """The standing instructions and notes to put in another model's prompt, for its reply to `text`."""
         return asking.context_for(self._runtime, text, max_tokens)
+
+    def marked_context(self, text: str, shown: Sequence[str], max_tokens: int) -> Context:
+        """Give the context as a marked block, less what the messages in `shown` already say."""
+        return asking.marked_context(self._runtime, text, shown, max_tokens)
+
+    def relevant(self, text: str) -> list[Note]:
+        """Find the current notes that bear on a text, best first."""
+        return asking.relevant(self._runtime, text)
 
     def ask(self, question: str, *, recall: str = modes.DEFAULT, max_tokens: int = 128) -> Answer:
         return self.ask_all([question], recall=recall, max_tokens=max_tokens)[0]
@@ -216,7 +267,11 @@ class Agent:
         """
         runtime = self._runtime
         report = forgetting.erase(runtime.memory, forgetting.request(runtime, ids, source, matching), token)
-        return forgetting.rebuild(runtime, report, runtime.progress) if rebuild else report
+        return self.rebuild(report) if rebuild else report
+
+    def rebuild(self, erased: ForgetReport) -> ForgetReport:
+        """Make the new head, after a `forget` with `rebuild=False`."""
+        return forgetting.rebuild(self._runtime, erased, self._runtime.progress)
 
     def verify(self, *, rebuild: bool = False) -> Verification:
         """Check every file. With `rebuild`, also compute the head again from the archive, and mend what is derived."""

@@ -22,7 +22,7 @@ from hybridmem.host.files import write_atomically
 from hybridmem.store.memory import Memory
 
 if TYPE_CHECKING:
-    from hybridmem.agent.hosted import HostedAgent
+    from hybridmem.agent import Agent
 
 _PRESET = "smollm2-135m"
 _SESSIONS = 4
@@ -43,12 +43,11 @@ def demo(
         )
     if not options.preset and not options.model:
         options = replace(options, preset=_PRESET)
-    from hybridmem.agent.hosted import HostedAgent
 
     with tempfile.TemporaryDirectory(prefix="hybridmem-demo-") as name, show_progress() as progress:
         scratch = Path(name)
         folder = options.folder if options.memory else scratch / "memory"
-        agent = HostedAgent(options.agent(folder, progress)._runtime)
+        agent = options.agent(folder, progress)
         sessions, sequel = _write_texts(scratch, _SESSION_WINDOWS * agent.config.window)
         results = _read(options, agent, sessions)
         results |= _sleep_and_forget(options, agent, sessions, sequel)
@@ -71,7 +70,7 @@ def _write_texts(scratch: Path, characters: int) -> tuple[list[Path], Path]:
     return paths[:-1], paths[-1]
 
 
-def _read(options: Options, agent: "HostedAgent", sessions: list[Path]) -> dict[str, Any]:
+def _read(options: Options, agent: "Agent", sessions: list[Path]) -> dict[str, Any]:
     _say(options, "1. It reads hybridmem's own source, and trains its last layers as it goes.", "")
     text = "".join(path.read_text("utf-8") for path in sessions)
     off = agent.score(text, mode="window").by_position
@@ -81,7 +80,7 @@ def _read(options: Options, agent: "HostedAgent", sessions: list[Path]) -> dict[
     return {"reading": reading}
 
 
-def _sleep_and_forget(options: Options, agent: "HostedAgent", sessions: list[Path], sequel: Path) -> dict[str, Any]:
+def _sleep_and_forget(options: Options, agent: "Agent", sessions: list[Path], sequel: Path) -> dict[str, Any]:
     sample = texts.load("demo")
     chat = sequel.with_name("chat.json")
     chat.write_text(json.dumps(sample["conversation"]))
@@ -110,7 +109,7 @@ def _sleep_and_forget(options: Options, agent: "HostedAgent", sessions: list[Pat
     return {"sequel": losses, "digests": digests, "sleep": slept, "answers": answers, "forget": forgot}
 
 
-def _prefill(options: Options, agent: "HostedAgent") -> dict[str, Any]:
+def _prefill(options: Options, agent: "Agent") -> dict[str, Any]:
     """Time each block of one long prompt, with the window and learning, and with full attention and none."""
     import torch
 

@@ -87,12 +87,12 @@ def train_latent(
     if not 0 < epochs <= 100:
         raise InputError("--epochs must be above 0, and at most 100.")
     config = options.resolve(None)
-    from hybridmem.agent.hosted import HostedAgent
+    from hybridmem.agent import Agent
     from hybridmem.train.experiments.latent import run
 
     with show_progress() as progress:
         # Only plain PyTorch's attention has a gradient through a KV cache.
-        runtime = HostedAgent.without_memory(config, options.device, "sdpa", progress).runtime
+        runtime = Agent.without_memory(config, options.device, "sdpa", progress).runtime
         report = run.train(runtime, data, out, epochs)
     if options.json:
         return print_json(report)

@@ -27,11 +27,11 @@ def mcp(
     from hybridmem.server.mcp import stdio
 
     def load() -> "Work":
-        from hybridmem.agent.hosted import HostedAgent
+        from hybridmem.agent import Agent
         from hybridmem.server.mcp.work import Work
         from hybridmem.server.memories import OneMemory
 
-        plain = HostedAgent.without_memory(config, options.device, options.backend, lambda stage, *_: note(stage))
+        plain = Agent.without_memory(config, options.device, options.backend, lambda stage, *_: note(stage))
         return Work(OneMemory(folder, plain, lambda _: config, idle_seconds, 1, _CALLS_AT_ONCE), folder.name)
 
     note(f"Serving the memory in {folder} over MCP, on standard input and output.")

@@ -80,7 +80,7 @@ def serve(
         idle_seconds = 0 if other else _IDLE_SECONDS
     if replicas and not find_spec("ray"):
         raise InputError("--replicas needs Ray Serve. Install hybridmem's `ray` extra.")
-    from hybridmem.agent.hosted import HostedAgent
+    from hybridmem.agent import Agent
     from hybridmem.server import app, memories
     from hybridmem.server.replicas import running
 
@@ -93,9 +93,12 @@ def serve(
 
     def build(share: memories.Share) -> "FastAPI":
         with show_progress() as progress:
-            plain = HostedAgent.without_memory(config, options.device, options.backend, progress)
+            plain = Agent.without_memory(config, options.device, options.backend, progress)
             # What the first request would otherwise wait for.
-            (plain.load_for_context if other else plain.load_for_replies)()
+            if other:
+                _ = plain.runtime.note_models.embed(["-"]), plain.runtime.note_models.rerank
+            else:
+                _ = plain.runtime.learner
         session_bytes = max_session_gb and max_session_gb * 1e9
         served = memories.Memories(
             folder, plain, configure, idle_seconds, max_sessions, max_queue, session_bytes, share

@@ -13,7 +13,7 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
 from hybridmem.errors import HybridmemError
 from hybridmem.records import Context, ForgetPlan, ForgetReport, Head, LearnReport, NoteList, SleepReport
 from hybridmem.server import guards, jobs, metrics, page, replies, requests
@@ -83,7 +83,7 @@ def _memory_routes(memories: Memories) -> APIRouter:
 
     @routes.post("/learn")
     async def learn(body: requests.Learn, name: Name, request: Request) -> LearnReport:
-        def work(agent: HostedAgent) -> LearnReport:
+        def work(agent: Agent) -> LearnReport:
             memories.scheduler.expect(body.characters)
             memories.scheduler.check()
             found = body.reading()
@@ -99,16 +99,16 @@ def _memory_routes(memories: Memories) -> APIRouter:
 
     @routes.post("/remember")
     async def remember(body: requests.Remember, name: Name, request: Request) -> NoteList:
-        work = partial(HostedAgent.remember, text=body.text, date=body.date, replaces=body.replaces)
+        work = partial(Agent.remember, text=body.text, date=body.date, replaces=body.replaces)
         return await jobs.start(memories, name, request, work)
 
     @routes.get("/notes")
     async def notes(name: Name, request: Request, text: str | None = None, all: bool = False) -> NoteList:
-        return await jobs.start(memories, name, request, partial(HostedAgent.notes, text=text, all=all))
+        return await jobs.start(memories, name, request, partial(Agent.notes, text=text, all=all))
 
     @routes.post("/context")
     async def context(body: requests.Context, name: Name, request: Request) -> Context:
-        work = partial(HostedAgent.context, text=body.text, max_tokens=body.max_tokens)
+        work = partial(Agent.context, text=body.text, max_tokens=body.max_tokens)
         return await jobs.start(memories, name, request, work)
 
     @routes.get("/log")

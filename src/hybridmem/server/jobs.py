@@ -7,8 +7,8 @@ from typing import Any
 from fastapi import Request
 from starlette.exceptions import HTTPException
 
+from hybridmem.agent import Agent
 from hybridmem.agent.exchanges import Abandoned
-from hybridmem.agent.hosted import HostedAgent
 from hybridmem.server.memories import Memories, Stopping
 from hybridmem.server.scheduler import Job, Result
 
@@ -19,7 +19,7 @@ def start(
     memories: Memories,
     name: str | None,
     request: Request,
-    work: Callable[[HostedAgent], Result],
+    work: Callable[[Agent], Result],
     needs_base: bool = False,
 ) -> asyncio.Future[Result]:
     """The request's body must have been read. Cancelling the future stops the work too."""

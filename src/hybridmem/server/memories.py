@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
 from hybridmem.agent.live import Live
 from hybridmem.config import Config
 from hybridmem.errors import HybridmemError, InputError
@@ -68,7 +68,7 @@ class Memories:
     def __init__(
         self,
         folder: Path,
-        plain: HostedAgent,
+        plain: Agent,
         configure: Callable[[Path], Config],
         idle_seconds: float,
         sessions: int,
@@ -82,11 +82,11 @@ class Memories:
         self._plain = plain
         self._configure = configure
         self._idle_seconds = idle_seconds
-        free = machine.free_bytes(plain.device) or math.inf
-        if plain.device.type == "cpu":
+        free = machine.free_bytes(plain.runtime.device) or math.inf
+        if plain.runtime.device.type == "cpu":
             free /= share.count
         self.live = Live(sessions, session_bytes or _SESSIONS_SHARE * free)
-        self._device = Device(plain.device)
+        self._device = Device(plain.runtime.device)
         self.scheduler = Scheduler(queue, self._device)
         # One sleep at a time, so that their memory does not add up.
         self._sleeper = Worker(self._device, "sleep")
@@ -101,27 +101,27 @@ class Memories:
         """Why each memory's last sleep by itself failed."""
         self.sleeping: dict[str, SleepProgress] = {}
         """Where each memory that is asleep, or being rebuilt, has got to."""
-        plain.progress = self._check_running
+        plain.runtime.progress = self._check_running
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def agent(self, name: str | None) -> HostedAgent:
+    def agent(self, name: str | None) -> Agent:
         if name is None:
             return self._plain
         if not _NAME.fullmatch(name) or ".." in name or name.endswith("."):
             raise InputError("A memory's name has 1 to 128 letters, digits or _ . @ + -, and is not a path.")
         return self._agent(name)
 
-    def run(self, name: str | None, job: Job, work: Callable[[HostedAgent], Result], needs_base: bool) -> Result:
+    def run(self, name: str | None, job: Job, work: Callable[[Agent], Result], needs_base: bool) -> Result:
         """For a job's own thread."""
         with self.using(name) as agent:
             # Python 3.11 holds one lock for all who compute a cached property, so no job may pause inside one.
             if needs_base:
-                agent.load_for_replies()
+                _ = agent.runtime.learner
             job.may_pause = True
             return work(agent)
 
     @contextmanager
-    def using(self, name: str | None) -> Iterator[HostedAgent]:
+    def using(self, name: str | None) -> Iterator[Agent]:
         """For work that may add an episode. The memory is idle from when the last such work ends."""
         agent = self.agent(name)
         with self._lock:
@@ -133,6 +133,15 @@ class Memories:
                 self._in_use -= Counter([name or ""])
                 if name:
                     self._awake_since[name] = time.monotonic()
+
+    @contextmanager
+    def reporting(self, progress: Progress) -> Iterator[None]:
+        """Pass on the progress that any agent makes in this thread."""
+        self._own.progress = progress
+        try:
+            yield
+        finally:
+            self._own.progress = None
 
     def sleep(self, name: str, rehearse: bool = True, merge: bool = False) -> Future[SleepReport]:
         return self._sleeper.submit(self._sleep, name, rehearse, merge)
@@ -150,8 +159,8 @@ class Memories:
         """Make a new head, in its turn among the sleeps, if the erasure took the old one."""
 
         def work() -> ForgetReport:
-            with self._asleep(name) as progress:
-                return self.agent(name).rebuild(erased, progress)
+            with self._asleep(name):
+                return self.agent(name).rebuild(erased)
 
         if erased.erased_versions:
             return self._sleeper.submit(work)
@@ -173,15 +182,9 @@ class Memories:
 
     def _sleep(self, name: str, rehearse: bool, merge: bool) -> SleepReport:
         agent = self.agent(name)
-        with self._asleep(name) as progress:
-            report = agent.sleep_watched(progress, rehearse)
-            self.failures.pop(name, None)
-            if merge:
-                progress("Merging", 0, 1)
-                # It reports to the agent. No cached property may be left to do so too.
-                agent.load_for_replies()
-                self._own.progress = progress
-                agent.merge(report.version)
+        with self._asleep(name):
+            report = agent.sleep(rehearse=rehearse, merge=merge)
+        self.failures.pop(name, None)
         return report
 
     def _keep_failure(self, name: str, rebuild: Future[ForgetReport]) -> None:
@@ -196,22 +199,22 @@ class Memories:
             raise Stopping
 
     @contextmanager
-    def _asleep(self, name: str) -> Iterator[Progress]:
+    def _asleep(self, name: str) -> Iterator[None]:
         def progress(stage: str, done: int, total: int) -> None:
             self.sleeping[name] = SleepProgress(stage, done, total)
             self._step(stage, done, total)
 
         try:
             progress("Starting", 0, 1)
-            yield progress
+            with self.reporting(progress):
+                yield
         finally:
             del self.sleeping[name]
-            self._own.progress = None
 
     def _stored(self) -> list[str]:
         return [path.name for path in stored(self.folder)]
 
-    def _open(self, name: str) -> HostedAgent:
+    def _open(self, name: str) -> Agent:
         folder = self.folder / name
         if folder.is_file():
             raise InputError(f"The name {name} is taken by a file in the server's folder. Choose another.")
@@ -223,7 +226,7 @@ class Memories:
     def _check_running(self, stage: str, done: int, total: int) -> None:
         # A model that is being loaded reports nothing done, and others may be waiting for it.
         self.scheduler.check(may_pause=done > 0)
-        if done and (progress := getattr(self._own, "progress", None)):
+        if progress := getattr(self._own, "progress", None):
             progress(stage, done, total)
         if self._stopping.is_set():
             raise Stopping
@@ -251,11 +254,11 @@ class Memories:
 class OneMemory(Memories):
     """Its folder is itself a memory, which any name opens."""
 
-    def agent(self, name: str | None) -> HostedAgent:
+    def agent(self, name: str | None) -> Agent:
         return self._agent("")
 
     def _stored(self) -> list[str]:
         return [self.folder.name] if (self.folder / FILE_NAME).exists() else []
 
-    def _open(self, name: str) -> HostedAgent:
+    def _open(self, name: str) -> Agent:
         return self._plain.beside(self.folder, self._configure(self.folder))

@@ -18,6 +18,7 @@ from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
+from hybridmem.agent import exchanges
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.readers.reading import mapping
 from hybridmem.records import Context, Turn
@@ -112,7 +113,7 @@ class _Record:
             reply = self._screen(self.reply.text)
             if self._to_store:
                 with memories.using(self._name) as agent:
-                    self.notices = agent.store_exchange(self._to_store, self._chat.said, reply)
+                    self.notices = exchanges.store(agent.runtime, self._to_store, self._chat.said, reply)
         except HybridmemError as error:
             memories.failures[self._name] = f"An exchange could not be stored. {error}"
             self.notices = [memories.failures[self._name]]
@@ -185,7 +186,7 @@ class _Proxy:
         """Each step of a loop of tool calls gets what its first got, so that the upstream's cache lasts through it."""
         try:
             with self._memories.using(name) as agent:
-                agent.check_base()
+                agent.runtime.check_base()
                 if chat.recall == "none" or not chat.asked:
                     return _NOTHING
                 key = name, agent.memory.moment(), hash(tuple(chat.asked))
@@ -193,7 +194,7 @@ class _Proxy:
                     context = self._contexts.get(key) if chat.brings_result else None
                 if context is None:
                     shown = [turn.content for turn in chat.asked]
-                    context = agent.quick_context(secrets.mask(chat.text), shown, self._upstream.context_tokens)
+                    context = agent.marked_context(secrets.mask(chat.text), shown, self._upstream.context_tokens)
         except Stopping:
             raise HTTPException(503, "The server is stopping.") from None
         with self._lock:

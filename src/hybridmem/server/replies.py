@@ -9,8 +9,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 
+from hybridmem.agent import Agent, exchanges
 from hybridmem.agent.exchanges import Exchange
-from hybridmem.agent.hosted import HostedAgent
 from hybridmem.records import Turn, clean_text
 from hybridmem.server import completions, jobs, requests, responses
 from hybridmem.server.chats import Chats
@@ -95,8 +95,8 @@ async def _pieces(
     queue = asyncio.Queue[str | None]()
     memories = chats.memories
 
-    def write(agent: HostedAgent) -> None:
-        with closing(agent.reply(memories.live, name or "", exchange, memories.scheduler)) as reply:
+    def write(agent: Agent) -> None:
+        with closing(exchanges.reply(memories.live, name or "", agent.runtime, exchange, memories.scheduler)) as reply:
             for piece in reply:
                 if piece:
                     loop.call_soon_threadsafe(queue.put_nowait, piece)

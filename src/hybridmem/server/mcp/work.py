@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 from hybridmem import records
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent, folding
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.server.mcp.results import (
     Block,
@@ -49,10 +49,10 @@ class Work:
 
         return self.memories.scheduler.submit(Job(may_pause=True), run)
 
-    def remember(self, agent: HostedAgent, text: str, replaces: str | None) -> Remembered:
+    def remember(self, agent: Agent, text: str, replaces: str | None) -> Remembered:
         return Remembered(notes=_brief(agent.remember(text, replaces=replaces).notes))
 
-    def recall(self, agent: HostedAgent, query: str) -> Recalled:
+    def recall(self, agent: Agent, query: str) -> Recalled:
         if not query.strip() or len(query) > records.LONGEST_FACT:
             raise InputError(f"A query has 1 to {records.LONGEST_FACT:,} characters.")
         found = agent.relevant(query)[:_MOST_RECALLED]
@@ -61,25 +61,25 @@ class Work:
         passages = [Passage(id=note.id, text=note.text, date=note.date[:10], source=note.source) for note in code]
         return Recalled(notes=_brief(note for note in found if note.kind != "code"), passages=passages)
 
-    def list_notes(self, agent: HostedAgent, limit: int, offset: int) -> Listed:
+    def list_notes(self, agent: Agent, limit: int, offset: int) -> Listed:
         notes = agent.notes().notes[::-1]
         listed = _brief(notes[offset : offset + limit])
         page = listed[: _fitting([note.model_dump_json(indent=2) for note in listed])]
         return Listed(notes=page, total=len(notes), next_offset=offset + len(page) if page != listed else None)
 
-    def fold(self, agent: HostedAgent, summary: str, blocks: Iterable[Block]) -> Folded:
-        return Folded(summary=agent.fold(summary, [(block.title, block.text) for block in blocks]))
+    def fold(self, agent: Agent, summary: str, blocks: Iterable[Block]) -> Folded:
+        return Folded(summary=folding.archive(agent.runtime, summary, [(block.title, block.text) for block in blocks]))
 
-    def read_block(self, agent: HostedAgent, block: str, offset: int) -> Read:
-        text = agent.read_block(block)
+    def read_block(self, agent: Agent, block: str, offset: int) -> Read:
+        text = folding.read(agent.memory, block)
         characters = text[offset : offset + _PAGE_BYTES]
         end = offset + _fitting([json.dumps(character, ensure_ascii=False)[1:-1] for character in characters])
         return Read(text=text[offset:end], next_offset=end if end < len(text) else None)
 
-    def forget(self, agent: HostedAgent, note: str, preview: bool, token: str | None) -> Forgotten:
+    def forget(self, agent: Agent, note: str, preview: bool, token: str | None) -> Forgotten:
         """The erasure is done when this returns. A new head may take longer than a client waits."""
         # Any other episode's id would erase far more than a note.
-        name = note.strip() if agent.is_block(note) else agent.memory.notebook.resolve(note.strip()).id
+        name = note.strip() if folding.find(agent.memory, note) else agent.memory.notebook.resolve(note.strip()).id
         if preview:
             return Forgotten(forgotten=[], plan=_shown(agent.plan_forget(name)))
         report = self.memories.forget_now(self.name, [name], token=token)

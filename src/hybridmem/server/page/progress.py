@@ -11,23 +11,23 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent
 from hybridmem.errors import HybridmemError
 from hybridmem.server import guards, jobs
 from hybridmem.server.memories import Memories
 
 
 async def stream(
-    memories: Memories, name: str, request: Request, work: Callable[[HostedAgent], Any], needs_base: bool = False
+    memories: Memories, name: str, request: Request, work: Callable[[Agent], Any], needs_base: bool = False
 ) -> Response:
     loop, queue = asyncio.get_running_loop(), asyncio.Queue[dict[str, Any] | None]()
 
-    def watched(agent: HostedAgent) -> Any:
+    def watched(agent: Agent) -> Any:
         def progress(stage: str, done: int, total: int) -> None:
             loop.call_soon_threadsafe(queue.put_nowait, {"stage": stage, "done": done, "total": total})
-            agent.progress(stage, done, total)
 
-        return work(agent.reporting_to(progress))
+        with memories.reporting(progress):
+            return work(agent)
 
     future = jobs.start(memories, name, request, watched, needs_base)
     future.add_done_callback(lambda _: queue.put_nowait(None))

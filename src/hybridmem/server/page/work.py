@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Request, Response
 
-from hybridmem.agent.hosted import HostedAgent
+from hybridmem.agent import Agent, surprises
 from hybridmem.errors import StaleError
 from hybridmem.readers import read_content
 from hybridmem.records import ForgetPlan, Head, clean_text
@@ -34,7 +34,7 @@ def routes(memories: Memories) -> APIRouter:
 
     @router.get("/related")
     async def related(name: Name, request: Request, text: Text) -> dict[str, Any]:
-        def work(agent: HostedAgent) -> list[dict[str, Any]]:
+        def work(agent: Agent) -> list[dict[str, Any]]:
             return browsing.described(agent.memory, [note.id for note in agent.relevant(text)])
 
         return {"notes": await jobs.start(memories, name, request, work)}
@@ -53,12 +53,16 @@ def routes(memories: Memories) -> APIRouter:
 
     @router.get("/surprise/{episode}")
     async def surprise(name: Name, request: Request, episode: str, part: Offset = 0) -> Response:
-        work = partial(HostedAgent.surprise_of_episode, name=episode, part=part)
+        def work(agent: Agent) -> dict[str, Any]:
+            return surprises.of_episode(agent.runtime, episode, part)
+
         return await progress.stream(memories, name, request, work, needs_base=True)
 
     @router.post("/surprise")
     async def surprise_of_text(name: Name, request: Request, text: Field) -> Response:
-        work = partial(HostedAgent.surprise_of_text, text=text)
+        def work(agent: Agent) -> dict[str, Any]:
+            return surprises.of_text(agent.runtime, text)
+
         return await progress.stream(memories, name, request, work, needs_base=True)
 
     @router.post("/inspect/{version}")
@@ -99,7 +103,7 @@ def routes(memories: Memories) -> APIRouter:
     return router
 
 
-def _losses(agent: HostedAgent, plan: ForgetPlan) -> list[dict[str, Any]]:
+def _losses(agent: Agent, plan: ForgetPlan) -> list[dict[str, Any]]:
     """Cut each note down to its id, since a whole export may have millions."""
     titles = browsing.titles(agent.memory, [loss.id for loss in plan.losses])
     losses = []
@@ -110,7 +114,7 @@ def _losses(agent: HostedAgent, plan: ForgetPlan) -> list[dict[str, Any]]:
 
 
 def _learn(
-    memories: Memories, content: bytes, source: str, replace: bool, relearn: bool, agent: HostedAgent
+    memories: Memories, content: bytes, source: str, replace: bool, relearn: bool, agent: Agent
 ) -> dict[str, Any]:
     memories.scheduler.expect(len(content))
     reading = read_content(content, source, agent.progress)
@@ -128,7 +132,7 @@ def _learn(
     }
 
 
-def _inspect(memories: Memories, version: int, agent: HostedAgent) -> dict[str, str]:
+def _inspect(memories: Memories, version: int, agent: Agent) -> dict[str, str]:
     # It trains a merged adapter, so it gives way as a long read does.
     memories.scheduler.expect(LONG_CHARACTERS + 1)
     with TemporaryDirectory() as folder:
