@@ -132,6 +132,6 @@ def fit_hindsight(runtime: Runtime) -> dict[str, Any]:
         found, quoted = read(runtime, stream)
         pieces = {frozenset(piece) for pieces in needs(stream, found, quoted) for piece in pieces}
         groups += [{len(rows) + at for at in piece} for piece in pieces]
-        rows += signals.features(found, Context(runtime.base.model, runtime.template, [], random.Random(0)))
+        rows += signals.features(found, Context(runtime.base.model, runtime.template, random.Random(0)))
     fitted = hindsight.fit(torch.stack(rows), groups)
     return {"statements": len(rows), "weights": [round(weight, 2) for weight in fitted.tolist()]}

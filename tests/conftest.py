@@ -46,13 +46,13 @@ def seeded():
 @pytest.fixture(scope="module")
 def brief():
     """Cuts what a sleep spends on the tiny model to no end. It does not reach another process."""
-    from hybridmem.sleep import slots
+    from hybridmem.recall import reciting
 
     with pytest.MonkeyPatch.context() as patch:
         # A token is a byte, so the audit's text is four times as long as for a real model.
         patch.setitem(texts.load("generic"), "audit", [text[:150] for text in texts.load("generic")["audit"][:2]])
         # Its head is too narrow for a token to win by the margin, so an adapter takes every step that it may.
-        patch.setattr(slots, "_STEPS", 40)
+        patch.setattr(reciting, "_STEPS", 40)
         yield
 
 

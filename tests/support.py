@@ -105,10 +105,8 @@ def adapters(agent):
 
 def harm_general_text(monkeypatch):
     """Makes every sleep one that its audit must refuse."""
-    find_scale = promotion.find_scale
 
-    def harmful(*arguments):
-        found = find_scale(*arguments)
-        return found._replace(lora=weights.scale(arguments[0], torch.nan))
+    def harmful(search, settled, lora, guess, room):
+        return weights.scale(lora, torch.nan), guess
 
-    monkeypatch.setattr(promotion, "find_scale", harmful)
+    monkeypatch.setattr(promotion.ScaleSearch, "add", harmful)

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hybridmem.distill import rehearsal
+from hybridmem.distill.examples import Example, at_targets
 from hybridmem.model import llama, packing
 from hybridmem.model.llama import Model
-from hybridmem.sleep.examples import Example, at_targets
 
 # Ascent on a token stops at this loss. With no limit, it soon leaves a model that repeats one token.
 _ENOUGH = 5.0

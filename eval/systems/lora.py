@@ -2,11 +2,11 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
+from hybridmem.distill.examples import Example
 from hybridmem.eval.protocol import Bench, transcript
 from hybridmem.eval.systems import _tuning
 from hybridmem.eval.systems.none import NoMemory
 from hybridmem.records import Episode
-from hybridmem.sleep.examples import Example
 
 _TOKENS = 256
 

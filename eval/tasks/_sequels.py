@@ -5,12 +5,12 @@ from statistics import fmean
 
 import torch
 
+from hybridmem.distill.examples import Example, at_targets
 from hybridmem.engine import session
 from hybridmem.host.progress import silent
 from hybridmem.model import llama, packing
 from hybridmem.model.llama import Model
 from hybridmem.model.state import start
-from hybridmem.sleep.examples import Example, at_targets
 
 
 class Sequel:

@@ -9,11 +9,11 @@ import torch
 
 from hybridmem import weights
 from hybridmem.agent.runtime import Runtime
+from hybridmem.distill.examples import Example
 from hybridmem.eval.systems import _tuning
 from hybridmem.model import deltas
 from hybridmem.model.llama import Model
 from hybridmem.model.trace import Trace
-from hybridmem.sleep.examples import Example
 from hybridmem.weights import Delta, LowRank
 
 _TUNED_TOKENS = 256

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from hybridmem.agent import Agent, studying
+from hybridmem.agent import Agent, studying, traces
 from hybridmem.agent.runtime import Runtime
 from hybridmem.eval.systems.merged import merged_model
 from hybridmem.interp import runs
@@ -24,7 +24,7 @@ def sleep_on(lender: Runtime, folder: Path, episode: Episode, notes: Sequence[No
     runtime = agent.runtime
     if not agent.log().episodes:
         agent.learn_episodes([episode])
-    stored = studying.stored(agent.memory, agent.log().episodes[0].id)
+    stored = traces.stored(agent.memory, agent.log().episodes[0].id)
     by_place = {(note.turn, note.start): note for note in agent.memory.notebook.told(stored.id)}
     chosen = [replace(by_place[note.turn, note.start], before="") for note in notes]
     readings, _ = studying.read(runtime, stored, lambda _: None)

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from hybridmem.agent import Agent
+from hybridmem.distill.examples import Example, Examples
 from hybridmem.eval.systems import _tuning
 from hybridmem.eval.systems.merged import merged_model
 from hybridmem.interp import lenses, patching
 from hybridmem.interp.runs import Exchange
 from hybridmem.model.llama import Model
 from hybridmem.records import CUE
-from hybridmem.sleep.examples import Example, Examples
 
 _RATE = 1e-3
 

@@ -22,7 +22,7 @@ from hybridmem.eval.tasks import _sleep_effects, locomo
 from hybridmem.eval.tasks._conversations import ANSWER_TOKENS, quotes
 from hybridmem.records import Note
 from hybridmem.sleep import gates
-from hybridmem.sleep.gates import self_report
+from hybridmem.sleep.gates import signals
 from hybridmem.sleep.statements import Statement
 
 _ORACLE = "oracle"
@@ -87,7 +87,7 @@ class _Trial:
     @cached_property
     def _context(self) -> gates.Context:
         runtime, rng = self._runtime, random.Random(self._number)
-        return gates.Context(runtime.base.model, runtime.template, [], rng)
+        return gates.Context(runtime.base.model, runtime.template, rng)
 
     def measure(self, name: str, wording: int) -> list[Prediction]:
         found, budget = self._found, max(1, round(self._task.share * len(self._found)))
@@ -118,7 +118,7 @@ class _Trial:
 
     def _score(self, gate: str, wording: int = 0) -> list[float]:
         if wording:
-            return self_report.score(self._found, self._context, wording)
+            return signals.self_report(self._found, self._context, wording)
         return gates.choose(gate).score(self._found, self._context)
 
     def _keep(self, name: str, values: Sequence[float], budget: int) -> set[int]:

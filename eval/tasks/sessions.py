@@ -18,8 +18,8 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from statistics import fmean
 
-from hybridmem.agent import Agent, promoting, studying
-from hybridmem.agent.promoting import Member
+from hybridmem.agent import Agent, sleeping, studying
+from hybridmem.agent.traces import read, stored
 from hybridmem.config import override
 from hybridmem.distill.export import write_peft
 from hybridmem.errors import InputError
@@ -30,7 +30,8 @@ from hybridmem.eval.tasks._sequels import Sequel
 from hybridmem.model.llama import Model
 from hybridmem.model.trace import Trace
 from hybridmem.records import Episode, timestamp
-from hybridmem.sleep import gates, statements, stretches
+from hybridmem.sleep import gates, selection, statements, stretches
+from hybridmem.sleep.consolidation import Session, consolidate
 from hybridmem.store import cutting
 
 _FIRST_ERA = 24
@@ -149,7 +150,7 @@ class Sessions(Task):
             return [model]
         agent = self._slept(count)
         if name == "release":
-            traces = [trace for _, _, trace in sorted(_traces(agent), key=lambda one: one[1].reading.digest)]
+            traces = [trace for _, _, trace in sorted(_traces(agent), key=lambda one: one[1].summary.digest)]
             return [self._model.with_lora(_session_baselines.longest_summed(runtime, traces))]
         if name in ("sleep", "everything"):
             self.figures[f"decisions, {count}"] = _decisions(agent)
@@ -175,7 +176,9 @@ class Sessions(Task):
         self.figures[f"chosen, {name}"] = sorted(sessions[index][0].title for index in best)
         chosen = {sessions[index][1].key: sessions[index][2] for index in best}
         members = [sessions[index][1] for index in best]
-        scaled = promoting.promote(self.bench.runtime, members, agent.progress, lambda member: chosen[member.key])
+        general = sleeping.general_text(self.bench.runtime)
+        verdicts = [selection.Verdict("promote", 1.0, name)] * len(members)
+        scaled = consolidate(self._model, members, chosen, general, agent.progress, select=lambda *_: verdicts)
         return self._model.with_lora(scaled.lora)
 
     def _slept(self, count: int) -> Agent:
@@ -253,17 +256,17 @@ def _episode(number: int, kind: str, text: str) -> Episode:
     return replace(document(f"session {number}", text, date), code=kind.endswith("code"), title=kind)
 
 
-def _traces(agent: Agent) -> Iterator[tuple[Episode, Member, Trace]]:
+def _traces(agent: Agent) -> Iterator[tuple[Episode, Session, Trace]]:
     """Give each session of a memory, oldest first."""
     for summary in sorted(agent.log().episodes, key=lambda summary: summary.date):
-        episode = studying.stored(agent.memory, summary.id)
+        episode = stored(agent.memory, summary.id)
         for stretch in stretches.cut(episode):
-            trace = studying.trace_of(agent.runtime, episode.id, stretch, agent.progress)
-            yield stretch.text, Member(episode.id, studying.summarise(stretch, trace), 1.0), trace
+            trace = read(agent.runtime, episode.id, stretch, agent.progress)
+            yield stretch.text, Session(episode.id, selection.summarise(stretch.digest, trace)), trace
 
 
 def _session_scores(
-    name: str, agent: Agent, sessions: Sequence[tuple[Episode, Member, Trace]], rng: random.Random
+    name: str, agent: Agent, sessions: Sequence[tuple[Episode, Session, Trace]], rng: random.Random
 ) -> list[float]:
     """Score each session for a rival of surprise. A gate's score is its mean over a few of the session's notes."""
     if name not in _GATES:
@@ -278,7 +281,7 @@ def _session_scores(
     for episode, _, trace in sessions:
         notes = cutting.cut(replace(episode, code=False))
         sampled.append(statements.extract(trace, rng.sample(notes, min(_SAMPLED_NOTES, len(notes)))))
-    context = gates.Context(agent.runtime.base.model, agent.runtime.template, [], rng)
+    context = gates.Context(agent.runtime.base.model, agent.runtime.template, rng)
     scores = iter(gates.choose(name).score([one for session in sampled for one in session], context))
     return [fmean(next(scores) for _ in session) for session in sampled]
 
@@ -288,7 +291,7 @@ def _decisions(agent: Agent) -> dict[str, dict[str, int]]:
     counts: dict[str, dict[str, int]] = {}
     for version in agent.memory.versions.lineage(agent.log().head):
         for decision in agent.memory.versions.record(version).decisions:
-            actions = counts.setdefault(studying.stored(agent.memory, decision.episode).title, {})
+            actions = counts.setdefault(stored(agent.memory, decision.episode).title, {})
             actions[decision.action] = actions.get(decision.action, 0) + 1
     return counts
 

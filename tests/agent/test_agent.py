@@ -11,7 +11,7 @@ from hybridmem.agent import studying
 from hybridmem.engine import session
 from hybridmem.model import checkpoint, tiny
 from hybridmem.records import CUE
-from hybridmem.sleep import study
+from hybridmem.sleep import gates
 from support import adapters, close, harm_general_text, load, save_random_llama, snapshot, tokens, whole
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -61,10 +61,10 @@ def test_versions_chain_and_a_note_that_is_said_twice_is_merged(agent, teach):
 
 
 def test_an_interrupted_sleep_goes_on_without_studying_anything_again(agent, teach, tmp_path, monkeypatch):
-    episodes, studied, gate = [teach(said) for said in FACTS], [], study.gate
+    episodes, studied, gate = [teach(said) for said in FACTS], [], gates.judge
     twin = reopen(shutil.copytree(tmp_path / "memory", tmp_path / "twin"))
     wanted = twin.sleep()
-    monkeypatch.setattr(study, "gate", lambda *given: studied.append(given[2].id) or gate(*given))
+    monkeypatch.setattr(gates, "judge", lambda *given: studied.append(given[2].id) or gate(*given))
 
     recipe = studying.recipe(agent._runtime, rehearse=True)
 

@@ -1,6 +1,5 @@
 """The merged adapter. The tiny model is too small to answer, so these tests go by its losses."""
 
-import random
 import shutil
 
 import pytest
@@ -10,9 +9,8 @@ from hybridmem.agent import merging
 from hybridmem.distill import rehearsal
 from hybridmem.errors import AuditError, StaleError
 from hybridmem.host.progress import silent
+from hybridmem.interp.runs import Exchange
 from hybridmem.records import CUE, REFUSAL
-from hybridmem.sleep.audit import Probe
-from hybridmem.sleep.examples import Examples
 from hybridmem.weights import Adapter
 from support import DATA, close
 
@@ -69,8 +67,9 @@ def test_it_learns_its_notes_is_kept_and_goes_with_a_forget(folder):
     assert weights.digest(adapter.tensors()) == night.merged
     familiar = Adapter(runtime.promoted(night.digest))
     assert weights.digest(Adapter(adapter.promoted).tensors()) == weights.digest(familiar.tensors())
-    probe = Probe(runtime.reader, [Examples(runtime.template, random.Random(0)).exchange("Our goat?", CUE + OTHER)])
-    assert probe.loss(adapter.lora()) < probe.loss(familiar.lora()) - 0.5
+    probe = Exchange(runtime.reader, runtime.template, "Our goat?", "", CUE + OTHER)
+    before, after = (probe.run(runtime.reader.with_lora(one.lora())).log_chances.mean() for one in (familiar, adapter))
+    assert after > before + 0.5
     assert agent.verify().ok
     agent.forget(matching="figs", rebuild=False)
     assert not runtime.memory.adapter_file(night.merged).exists()

@@ -8,7 +8,8 @@ import pytest
 from hybridmem import Agent
 from hybridmem.engine import session
 from hybridmem.model import tiny
-from hybridmem.sleep import slots, stretches
+from hybridmem.recall.reciting import Reciter
+from hybridmem.sleep import stretches
 from hybridmem.sleep.promotion import Sums
 from support import close, load, whole
 
@@ -110,7 +111,7 @@ def test_forgetting_a_line_of_a_long_document_repeats_only_its_stretch(tmp_path,
     lines = [f"{name} has {number + 2} goats." for number, name in enumerate(names)]
     agent = taught(tmp_path / "told", "\n".join(lines))
     read = counting(monkeypatch, session, "study")
-    trained = counting(monkeypatch, slots.Reciter, "study")
+    trained = counting(monkeypatch, Reciter, "train")
     agent.sleep()
     whole = len(read)
     assert whole == len(trained) >= 3

@@ -20,8 +20,8 @@ from hybridmem.model.llama import EMBEDDING, HEAD
 from hybridmem.model.read import read
 from hybridmem.model.sampling import Sampling
 from hybridmem.model.state import start
+from hybridmem.recall import reciting
 from hybridmem.records import Turn
-from hybridmem.sleep import slots
 from hybridmem.train.meta import backends, parameters
 from stand_in import META, StandIn
 from support import tokens
@@ -95,7 +95,7 @@ def test_reading_and_decoding_never_wait_and_their_memory_levels_off(agent, devi
 def test_a_memory_s_life_fits_and_moves_little(agent, device, chat_file, monkeypatch, small):
     if small:
         monkeypatch.setitem(shapes.SHAPES, "llama-3.1-8b", (258, 128, 512, 4, 4, 2, 32, False))
-        monkeypatch.setattr(slots, "_STEPS", 4)
+        monkeypatch.setattr(reciting, "_STEPS", 4)
 
     def chat():
         with agent.session() as session:

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from hybridmem.config import from_preset
 from hybridmem.distill import rehearsal
+from hybridmem.distill.examples import Example, Examples
 from hybridmem.host.progress import silent
 from hybridmem.kernels import cpu
 from hybridmem.model import llama, loading, packing
 from hybridmem.model.calibration import calibrate
 from hybridmem.sleep import audit
-from hybridmem.sleep.examples import Example, Examples
 from hybridmem.weights import Adapter, digest
 from support import close, load, whole
 
@@ -31,8 +31,8 @@ def test_packed_sequences_equal_their_solo_runs_also_past_the_window(model, sequ
 
 def test_rehearsal_teaches_as_much_in_mixed_precision(monkeypatch):
     model = calibrate(loading.load(from_preset("tiny"), "cpu"), 0)
-    lesson = Example((), (1, 2, 3), (7, 8, 9))
-    probe, steps, found = audit.Probe(model, [lesson]), [[lesson, Examples.passage([4, 5], 0.01)]] * 24, []
+    lesson = Example((), (1, 7, 8), (7, 8, 9))
+    probe, steps, found = audit.Probe(model, [[1, 7, 8, 9]]), [[lesson, Examples.passage([4, 5], 0.01)]] * 24, []
     for bf16 in (False, True):
         monkeypatch.setattr(cpu, "HAS_BF16", bf16)
         found.append(Adapter(recall=rehearsal.rehearse(model, steps, 4, 0, silent)))

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hybridmem.config import SleepConfig
+from hybridmem.host.progress import silent
 from hybridmem.model.deltas import Factors
 from hybridmem.model.trace import Trace
 from hybridmem.records import Episode, Turn
-from hybridmem.sleep import promotion, replay, selection, stretches, surprise
+from hybridmem.sleep import promotion, replay, selection, stretches
 from hybridmem.sleep.promotion import Sums
-from hybridmem.store.studies import Reading
 from hybridmem.weights import LowRank
 from support import close
 
@@ -70,7 +70,7 @@ def scale_found(best, harm, room=1.0):
 
     lora = {"m": LowRank(torch.ones(1, 1), torch.ones(1, 1))}
     held_out = loss(lambda scale: (scale - best) ** 2) if best is not None else None
-    return promotion.find_scale(lora, 0.75, held_out, loss(harm), room).scale
+    return promotion.ScaleSearch(held_out, loss(harm), silent).add({}, lora, 0.75, room)[1]
 
 
 def test_the_scale_is_the_best_on_held_out_text_that_general_text_allows():
@@ -89,7 +89,7 @@ def trace(seed, level=2.0, loss=(0.5, 5.0), tokens=200):
 
 
 def reading(name, trace):
-    return Reading(name, len(trace.ids), 1, surprise.worth(trace), surprise.signature(trace).hex())
+    return selection.summarise(name, trace)._replace(rank=1)
 
 
 def test_surprise_promotes_news_merges_a_repeat_and_lets_noise_and_dullness_decay():

@@ -10,7 +10,7 @@ from hybridmem.agent.runtime import Runtime
 from hybridmem.config import SleepConfig
 from hybridmem.distill import merge
 from hybridmem.host.progress import Progress
-from hybridmem.records import DOCUMENT, Audit, Note
+from hybridmem.records import DOCUMENT, Note
 from hybridmem.sleep import audit, gates
 from hybridmem.store.memory import Memory
 from hybridmem.weights import Adapter, Delta
@@ -37,15 +37,15 @@ def merged(runtime: Runtime, version: int | None) -> Adapter:
     model = runtime.learner.with_lora(before.promoted)
     passages = _untaught_passages(memory, version, notes)
     recall = merge.train(runtime.base, model, runtime.template, notes, passages, rank, progress)
-    if gates.choose(record.config.sleep.gate).averages and (older := _inherited(runtime, version)):
+    older = _inherited(runtime, version) if gates.choose(record.config.sleep.gate).averages else {}
+    if older:
         parts = weights.scale(older, settings.average), weights.scale(recall, 1 - settings.average)
         recall = {name: weights.truncate(term, rank)[0] for name, term in weights.add(parts).items()}
 
     progress("Auditing the merged adapter", 0, 1)
     after = replace(before, recall=recall)
-    base, old, new = (runtime.general_probe.loss(adapter.lora()) for adapter in (Adapter(), before, after))
     remedy = f"Version {version} stays, with no merged adapter. Try a lower sleep.learning_rate, or more sleep.anchors."
-    audit.enforce(Audit(None, base, old, new), settings, remedy)
+    audit.enforce(runtime.general_probe, after.lora(), settings, remedy)
 
     tensors = after.tensors()
     digest = weights.digest(tensors)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import torch
 
-from hybridmem import weights
+from hybridmem import texts, weights
 from hybridmem.config import Config
 from hybridmem.engine.template import Template
 from hybridmem.errors import DamageError, InputError
@@ -19,8 +19,8 @@ from hybridmem.model import calibration, initialisation, loading, precision
 from hybridmem.model.llama import Model
 from hybridmem.recall.index import Index
 from hybridmem.recall.models import NoteModels
+from hybridmem.recall.reciting import Reciter
 from hybridmem.sleep import audit
-from hybridmem.sleep.slots import Reciter
 from hybridmem.store import blobs
 from hybridmem.store.database import Moment
 from hybridmem.store.memory import Identity, Memory
@@ -112,7 +112,7 @@ class Runtime:
 
     @cached_property
     def general_probe(self) -> audit.Probe:
-        return audit.general_probe(self.learner, self.template)
+        return audit.Probe(self.learner, [self.template.document(text).ids for text in texts.load("generic")["audit"]])
 
     def recite(self, moment: Moment, slots: Sequence[Slot]) -> list[str]:
         """What each slot's adapter says. A slot always says the same, so it is asked once until the head moves."""

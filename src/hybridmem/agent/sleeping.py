@@ -1,25 +1,26 @@
-"""A sleep: study each new episode alone, weigh all the sessions, promote their deltas, audit that, and commit it."""
+"""A memory's sleep: study each new episode alone, consolidate all the sessions, and commit that as a version."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
 
 from hybridmem import weights
-from hybridmem.agent import promoting, studying
-from hybridmem.agent.promoting import Member
+from hybridmem.agent import studying
 from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.traces import StoredTraces
 from hybridmem.config import Config
 from hybridmem.errors import HybridmemError
 from hybridmem.host.progress import Progress
 from hybridmem.interp import snapshot
+from hybridmem.model import calibration
 from hybridmem.records import Audit, Decision, SleepReport
-from hybridmem.sleep import audit, selection
+from hybridmem.sleep.consolidation import GeneralText, Session, consolidate
 from hybridmem.sleep.selection import Verdict
 from hybridmem.store import database, sweeping
 from hybridmem.store.database import Moment
 from hybridmem.store.memory import Memory
-from hybridmem.store.studies import Reading, Study
+from hybridmem.store.studies import Study
 from hybridmem.store.versions import VersionRecord
 from hybridmem.weights import Delta
 
@@ -60,37 +61,34 @@ def _sleep(
 ) -> SleepReport:
     memory = runtime.memory
     studies = studying.studies(runtime, episodes, rehearse, progress)
-    readings = memory.studies.readings(parent) | {one.episode: one.readings for one in studies}
-    members, verdicts = choose(readings, runtime.config)
-    promoted = promoting.promote(runtime, members, progress)
+    summaries = memory.studies.readings(parent) | {study.episode: study.readings for study in studies}
+    sessions = [Session(episode, summary) for episode in summaries for summary in summaries[episode]]
+    traces = StoredTraces(runtime, progress)
+    verdicts, lora, scale = consolidate(
+        runtime.learner, sessions, traces, general_text(runtime), progress, traces.running_sums
+    )
 
-    progress("Auditing", 0, 1)
+    by_episode = defaultdict(list)
+    for session, verdict in zip(sessions, verdicts, strict=True):
+        by_episode[session.episode].append(verdict)
+    decisions = [decide(study, by_episode[study.episode], scale) for study in studies]
     before = runtime.promoted(since.digest if parent else None)
-    slots = memory.studies.slots(parent) + [slot for one in studies for slot in one.slots if slot.adapter]
-    result = _audit(runtime, before, promoted.lora, studies, len(slots))
-    audit.enforce(result, runtime.config.sleep)
+    slots = memory.studies.slots(parent) + [slot for study in studies for slot in study.slots if slot.adapter]
+    audit = _audit(runtime, before, lora, studies, len(slots))
 
-    tensors = studying.version_tensors(promoted.lora, slots)
+    tensors = studying.version_tensors(lora, slots)
     digest = weights.digest(tensors)
-    changed = snapshot.take(runtime.reader, before, promoted.lora)
-    decisions = [decide(one, verdicts[one.episode], promoted.scale) for one in studies]
-    record = VersionRecord(parent, digest, rehearse, runtime.config, result, decisions, changed)
+    changed = snapshot.take(runtime.reader, before, lora)
+    record = VersionRecord(parent, digest, rehearse, runtime.config, audit, decisions, changed)
     write = partial(studying.write_adapters, memory, {digest: tensors})
     version = memory.versions.commit(since, record, studying.recipe(runtime, rehearse), write)
     sweeping.sweep(memory)
-    return SleepReport(version, digest, decisions, result)
+    return SleepReport(version, digest, decisions, audit)
 
 
-def choose(readings: Mapping[str, Sequence[Reading]], config: Config) -> tuple[list[Member], dict[str, list[Verdict]]]:
-    """Weigh every session of these episodes. Give them with their weights, and the verdicts by episode."""
-    sessions = [(episode, reading) for episode, stretches in readings.items() for reading in stretches]
-    selected = selection.select([reading for _, reading in sessions], config.sleep)
-    members = []
-    verdicts = defaultdict(list)
-    for (episode, reading), verdict in zip(sessions, selected, strict=True):
-        members.append(Member(episode, reading, verdict.weight))
-        verdicts[episode].append(verdict)
-    return members, verdicts
+def general_text(runtime: Runtime) -> GeneralText:
+    samples = calibration.generic_samples(runtime.base).tolist() if runtime.config.sleep.replay_tokens else []
+    return GeneralText(runtime.general_probe, runtime.template.document("").ids, samples)
 
 
 def decide(studied: Study, verdicts: Sequence[Verdict], scale: float | None = None) -> Decision:
@@ -104,7 +102,7 @@ def decide(studied: Study, verdicts: Sequence[Verdict], scale: float | None = No
     if studied.statements:
         counts = Counter(statement.action for statement in studied.statements)
         reasons.append(f"notes: {counts['promote']} new, {counts['merge']} repeated, {counts['drop']} dropped")
-    worth = max(reading.worth for reading in studied.readings)
+    worth = max(summary.worth for summary in studied.readings)
     return Decision(studied.episode, best.action, worth, "; ".join(reasons), studied.statements)
 
 
@@ -112,14 +110,14 @@ def _due(runtime: Runtime, head: int | None, limit: int | None) -> tuple[int | N
     """Give the new version's parent, and the episodes to sleep on, oldest first."""
     memory = runtime.memory
     episodes = sorted(memory.archive.summaries(), key=lambda episode: episode.date)
-    due = [one for one in episodes if one.status == "pending" and not one.rolled_back][:limit]
+    due = [episode for episode in episodes if episode.status == "pending" and not episode.rolled_back][:limit]
     # Nothing can be added to a version of an older format, or one that read in another way. All of it sleeps again.
     anew = memory.versions.is_outdated(head)
     if head and not anew and (due or _wants_replay(memory, head, runtime.config)):
         anew = runtime.beside(memory, memory.versions.record(head).config).reading(None) != runtime.reading(None)
     if anew:
-        return None, [one.id for one in episodes if one.status != "pending" or one in due]
-    return head, [one.id for one in due]
+        return None, [episode.id for episode in episodes if episode.status != "pending" or episode in due]
+    return head, [episode.id for episode in due]
 
 
 def _wants_replay(memory: Memory, head: int | None, config: Config) -> bool:
@@ -141,6 +139,6 @@ def _watching(memory: Memory, since: Moment, progress: Progress) -> Progress:
 
 def _audit(runtime: Runtime, before: Delta, after: Delta, studies: Sequence[Study], facts: int) -> Audit:
     base, old, new = map(runtime.general_probe.loss, ({}, before, after))
-    learned = [slot.adapter is not None for one in studies for slot in one.slots]
+    learned = [slot.adapter is not None for study in studies for slot in study.slots]
     rank = max((term.rank for term in after.values()), default=0)
     return Audit(fmean(learned) if learned else None, base, old, new, facts, rank)

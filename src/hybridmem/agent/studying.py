@@ -3,27 +3,26 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from hybridmem import weights
+from hybridmem.agent import traces
 from hybridmem.agent.runtime import Runtime
-from hybridmem.engine import session
-from hybridmem.errors import DamageError, StaleError
 from hybridmem.host.progress import Progress
 from hybridmem.model.trace import Trace
+from hybridmem.recall import reciting
 from hybridmem.records import Episode, Note, StatementDecision
-from hybridmem.sleep import stretches, study, surprise
+from hybridmem.sleep import gates, selection, stretches
 from hybridmem.sleep.stretches import Stretch
 from hybridmem.store import blobs
-from hybridmem.store.memory import TRACE, Memory
-from hybridmem.store.studies import Reading, Slot, Study
+from hybridmem.store.memory import Memory
+from hybridmem.store.studies import Reading as TraceSummary
+from hybridmem.store.studies import Slot, Study
 from hybridmem.weights import Adapter, Delta
 
 Files = dict[str, dict[str, Tensor]]
@@ -46,7 +45,7 @@ def studies(runtime: Runtime, episodes: Sequence[str], rehearse: bool, progress:
         progress("Studying", int(done + share * sizes.get(name, 0)), total)
 
     for name in missing:
-        made[name] = _study(runtime, stored(memory, name), rehearse, advance)
+        made[name] = _study(runtime, traces.stored(memory, name), rehearse, advance)
         done += sizes.get(name, 0)
     return [made[name] for name in episodes]
 
@@ -54,86 +53,67 @@ def studies(runtime: Runtime, episodes: Sequence[str], rehearse: bool, progress:
 def _study(runtime: Runtime, episode: Episode, rehearse: bool, advance: Advance) -> Study:
     memory = runtime.memory
     key = recipe(runtime, rehearse)
-    cut = stretches.cut(episode)
     reading_share = 0.5 if rehearse and not episode.code else 1.0
-    readings, whole = read(runtime, episode, lambda share: advance(share * reading_share))
-    shares = told(memory, episode, cut)
-    notes = list(chain(*shares))
-    decisions = study.gate(runtime.base.model, runtime.template, episode, whole, notes)
+    summaries, whole = read(runtime, episode, lambda share: advance(share * reading_share))
+    decisions, kept = gate(runtime, episode, whole)
 
     earlier = {slot.note: slot for slot in memory.studies.begun(episode.id, key)}
-    kept = {note.id for note in kept_notes(notes, decisions)}
     slots: list[Slot] = []
-    for number, share in enumerate(shares if rehearse else []):
-        reused = [earlier[note.id] for note in share if note.id in earlier]
-        wanted = [note for note in share if note.id in kept]
+    for number, (notes, wanted) in enumerate(kept if rehearse else []):
+        reused = [earlier[note.id] for note in notes if note.id in earlier]
         if [slot.note for slot in reused] != [note.id for note in wanted] or not are_there(memory, digests(reused)):
-            report = _within(lambda share: advance(0.5 + share / 2), number, len(cut))
-            reused, files = train_adapters(runtime, wanted, report)
+            progress = _within(lambda share: advance(0.5 + share / 2), number, len(kept))
+            reused, files = train_adapters(runtime, wanted, progress)
             memory.studies.begin(episode.id, key, reused, partial(write_adapters, memory, files))
         slots += reused
 
-    unlearned = {slot.note for slot in slots if slot.adapter is None}
-    for index, note in enumerate(notes):
-        if note.id in unlearned:
-            decisions[index] = replace(decisions[index], action="drop", reason=study.UNLEARNED)
-    result = Study(episode.id, key, readings, decisions, slots)
-    memory.studies.keep(result)
-    return result
+    for slot in slots:
+        if slot.adapter is None:
+            decisions[slot.note] = replace(decisions[slot.note], action="drop", reason=reciting.UNLEARNED)
+    study = Study(episode.id, key, summaries, list(decisions.values()), slots)
+    memory.studies.keep(study)
+    return study
+
+
+def gate(
+    runtime: Runtime, episode: Episode, whole: Trace
+) -> tuple[dict[str, StatementDecision], list[tuple[list[Note], list[Note]]]]:
+    """Give the gate's decision on each note by its id and, for each stretch, its notes and those of them that stay."""
+    shares = told(runtime.memory, episode, stretches.cut(episode))
+    notes = list(chain(*shares))
+    judged = gates.judge(runtime.base.model, runtime.template, episode, whole, notes)
+    decisions = {note.id: decision for note, decision in zip(notes, judged, strict=True)}
+    return decisions, [(share, [note for note in share if decisions[note.id].action != "drop"]) for share in shares]
 
 
 def told(memory: Memory, episode: Episode, cut: Sequence[Stretch]) -> list[list[Note]]:
     """List each stretch's notes that an adapter may recite. None has a word of another stretch, which may be erased."""
-    return [study.told(share) for share in stretches.share_out(cut, memory.notebook.of(episode.id))]
+    return [reciting.told(share) for share in stretches.share_out(cut, memory.notebook.of(episode.id))]
 
 
-def read(runtime: Runtime, episode: Episode, advance: Advance) -> tuple[list[Reading], Trace]:
+def read(runtime: Runtime, episode: Episode, advance: Advance) -> tuple[list[TraceSummary], Trace]:
     """Read each stretch of a stored episode, unless its trace is kept. Give their summaries and their tokens."""
     cut = stretches.cut(episode)
-    readings = []
-    traces = []
+    summaries = []
+    parts = []
     for number, stretch in enumerate(cut):
-        trace = trace_of(runtime, episode.id, stretch, _within(advance, number, len(cut)))
-        readings.append(summarise(stretch, trace))
-        traces.append(replace(trace, delta={}))
-    whole = stretches.join(cut, traces)
+        trace = traces.read(runtime, episode.id, stretch, _within(advance, number, len(cut)))
+        summaries.append(selection.summarise(stretch.digest, trace))
+        parts.append(replace(trace, delta={}))
+    whole = stretches.join(cut, parts)
     runtime.memory.note_reading(episode.id, len(whole.ids), whole.mean_surprise)
-    return readings, whole
+    return summaries, whole
 
 
 def _within(advance: Advance, number: int, count: int) -> Progress:
     return lambda _, done, total: advance((number + done / max(total, 1)) / count)
 
 
-def trace_of(runtime: Runtime, episode: str, stretch: Stretch, progress: Progress) -> Trace:
-    """Give what the model is left with when it reads a stretch with no memory. It is read again if that is lost."""
-    memory = runtime.memory
-    path = trace_file(memory, runtime.reading(None), episode, stretch.digest)
-    with suppress(DamageError):
-        return Trace.from_tensors(blobs.read(path))
-    trace = session.study(runtime.learner, runtime.template, stretch.text, progress)
-    memory.keep_cache([episode], partial(blobs.write, path, trace.tensors()))
-    return trace
-
-
-def trace_file(memory: Memory, reading: str, episode: str, stretch: str) -> Path:
-    return memory.traces / f"{episode}-{TRACE}{reading}_{stretch}.safetensors"
-
-
-def summarise(stretch: Stretch, trace: Trace) -> Reading:
-    rank = max((len(factors.a) for factors in trace.delta.values()), default=0)
-    return Reading(stretch.digest, len(trace.ids), rank, surprise.worth(trace), surprise.signature(trace).hex())
-
-
-def kept_notes(notes: Sequence[Note], decisions: Sequence[StatementDecision]) -> list[Note]:
-    return [note for note, decision in zip(notes, decisions, strict=True) if decision.action != "drop"]
-
-
 def train_adapters(runtime: Runtime, notes: Sequence[Note], progress: Progress) -> tuple[list[Slot], Files]:
     """Train adapters to recite these notes, and give each note's slot. One that was not learned has no adapter."""
     slots = [Slot(note.id, None, 0) for note in notes]
     files: Files = {}
-    for adapter, numbers in runtime.reciter.study([study.as_recited(note) for note in notes]):
+    for adapter, numbers in runtime.reciter.train([reciting.as_recited(note) for note in notes]):
         if numbers:
             tensors = weights.flatten(adapter, "")
             digest = weights.digest(tensors)
@@ -160,13 +140,6 @@ def version_tensors(promoted: Delta, slots: Sequence[Slot]) -> dict[str, Tensor]
 def write_adapters(memory: Memory, files: Mapping[str, Mapping[str, Tensor]]) -> None:
     for digest, tensors in files.items():
         blobs.write(memory.adapter_file(digest), tensors)
-
-
-def stored(memory: Memory, name: str) -> Episode:
-    episode = memory.archive.episode(name)
-    if episode is None:
-        raise StaleError(f"Episode {name} has just been forgotten. Try again.")
-    return episode
 
 
 def digests(slots: Iterable[Slot]) -> list[str]:

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import regex
 
-from hybridmem.agent import sleeping, studying
+from hybridmem.agent import sleeping, studying, traces
 from hybridmem.agent.runtime import Runtime
 from hybridmem.engine import session
 from hybridmem.errors import InputError
 from hybridmem.model.trace import Trace
 from hybridmem.records import Decision, Episode, Note, Turn, clean_text
-from hybridmem.sleep import selection, study
-from hybridmem.sleep.stretches import Stretch
+from hybridmem.sleep import gates, selection
 from hybridmem.store import archive, cutting
-from hybridmem.store.studies import Reading, Study
+from hybridmem.store.studies import Reading as TraceSummary
+from hybridmem.store.studies import Study
 
 PART = 6000
 """The characters that are shown at once."""
@@ -28,8 +28,8 @@ def of_episode(runtime: Runtime, name: str, part: int) -> dict[str, Any]:
     """Show a part of an episode, with the decision of the head's sleep, or else the one that it would get alone."""
     memory = runtime.memory
     with memory.database.read() as db:
-        episode = studying.stored(memory, archive.resolve(db, name))
-    readings, trace = studying.read(runtime, episode, lambda share: runtime.progress("Reading", int(100 * share), 100))
+        episode = traces.stored(memory, archive.resolve(db, name))
+    summaries, trace = studying.read(runtime, episode, lambda share: runtime.progress("Reading", int(100 * share), 100))
     notes = memory.notebook.told(episode.id)
     lineage = memory.versions.lineage(memory.moment().version)
     shown = {"id": episode.id, "source": episode.source, "title": episode.title}
@@ -37,7 +37,7 @@ def of_episode(runtime: Runtime, name: str, part: int) -> dict[str, Any]:
         # A version of an older format decided on other notes.
         if version in lineage and [said.text for said in decision.statements] == [note.text for note in notes]:
             return shown | {"version": version} | _shown(episode, trace, notes, decision, part)
-    decision = _decide(runtime, episode, readings, trace, notes)
+    decision = _decide(runtime, episode, summaries, trace, notes)
     return shown | {"version": None} | _shown(episode, trace, notes, decision, part)
 
 
@@ -49,40 +49,45 @@ def of_text(runtime: Runtime, text: str) -> dict[str, Any]:
     episode = Episode("the text", (Turn("user", text),))
     trace = session.study(runtime.learner, runtime.template, episode, runtime.progress)
     notes = cutting.cut(episode)
-    decision = _decide(runtime, episode, [studying.summarise(Stretch(episode, 0, 0), trace)], trace, notes)
+    decision = _decide(runtime, episode, [selection.summarise(episode.digest, trace)], trace, notes)
     return {"id": None, "source": None, "title": "", "version": None} | _shown(episode, trace, notes, decision, 0)
 
 
 def _decide(
-    runtime: Runtime, episode: Episode, readings: Sequence[Reading], trace: Trace, notes: Sequence[Note]
+    runtime: Runtime, episode: Episode, summaries: Sequence[TraceSummary], trace: Trace, notes: Sequence[Note]
 ) -> Decision:
-    statements = study.gate(runtime.base.model, runtime.template, episode, trace, notes)
-    verdicts = selection.select(readings, runtime.config.sleep)
-    return sleeping.decide(Study(episode.id, "", readings, statements, []), verdicts)
+    statements = gates.judge(runtime.base.model, runtime.template, episode, trace, notes)
+    verdicts = selection.select(summaries, runtime.config.sleep)
+    return sleeping.decide(Study(episode.id, "", summaries, statements, []), verdicts)
 
 
 def _shown(episode: Episode, trace: Trace, notes: Sequence[Note], decision: Decision, part: int) -> dict[str, Any]:
     parts = -(-sum(len(turn.content) for turn in episode.turns) // PART)
     if not 0 <= part < parts:
         raise InputError(f"The parts of this text are numbered 0 to {parts - 1}.")
-    places, surprise, turns = trace.places.numpy(), trace.surprise.float().nan_to_num(0, 0).numpy(), []
-    for number, start, stop in _stretches(episode, part):
-        turn, own = episode.turns[number], places[:, 0] == number
+    places = trace.places.numpy()
+    surprise = trace.surprise.float().nan_to_num(0, 0).numpy()
+    turns = []
+    for number, start, stop in _spans(episode, part):
+        turn = episode.turns[number]
+        in_turn = places[:, 0] == number
         decided = [
-            asdict(said) | {"id": note.id, "start": note.start, "stop": note.start + len(note.quote)}
+            asdict(said) | {"id": note.id, "start": note.start, "stop": note.end}
             for note, said in zip(notes, decision.statements, strict=False)
-            if note.turn == number and note.start < stop and note.start + len(note.quote) > start
+            if note.turn == number and note.start < stop and note.end > start
         ]
-        words = list(_words(turn.content, start, stop, places[own, 1], surprise[own], decided))
+        words = list(_words(turn.content, start, stop, places[in_turn, 1], surprise[in_turn], decided))
         turns.append({"role": turn.role, "words": words, "notes": decided})
     return {"part": part, "parts": parts, "mean": trace.mean_surprise, "reason": decision.reason, "turns": turns}
 
 
-def _stretches(episode: Episode, part: int) -> Iterator[tuple[int, int, int]]:
-    """Each turn that has some text in this part, and where that starts and stops."""
+def _spans(episode: Episode, part: int) -> Iterator[tuple[int, int, int]]:
+    """Give each turn that has some text in this part, and where that starts and stops."""
     start = part * PART
     for number, turn in enumerate(episode.turns):
-        if (first := max(start, 0)) < (last := min(start + PART, len(turn.content))):
+        first = max(start, 0)
+        last = min(start + PART, len(turn.content))
+        if first < last:
             yield number, first, last
         start -= len(turn.content)
 
@@ -90,8 +95,8 @@ def _stretches(episode: Episode, part: int) -> Iterator[tuple[int, int, int]]:
 def _words(
     text: str, start: int, stop: int, ends: np.ndarray, surprise: np.ndarray, decided: Sequence[dict[str, Any]]
 ) -> Iterator[tuple[str, float, bool]]:
-    """Each piece of the text, the surprise of its most surprising token, and whether a kept note quotes it."""
-    kept = [(one["start"], one["stop"]) for one in decided if one["action"] != "drop"]
+    """Give each piece of the text, the surprise of its most surprising token, and whether a kept note quotes it."""
+    kept = [(note["start"], note["stop"]) for note in decided if note["action"] != "drop"]
     for piece in _PIECE.finditer(text, start, stop):
         first, last = np.searchsorted(ends, piece.span(), side="right")
         # A piece in which no token ends is the beginning of the next token.

@@ -1,12 +1,12 @@
 """Checks a memory's files, and computes the derived ones again from the archive."""
 
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 from hybridmem import weights
-from hybridmem.agent import promoting, sleeping, studying
+from hybridmem.agent import sleeping, studying
 from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.traces import stored
 from hybridmem.engine import session
 from hybridmem.errors import DamageError, InputError
 from hybridmem.host import init_files
@@ -14,21 +14,23 @@ from hybridmem.host.files import write_atomically
 from hybridmem.model import initialisation
 from hybridmem.model.trace import Trace
 from hybridmem.records import Verification
-from hybridmem.sleep import stretches, study
+from hybridmem.sleep import selection, stretches
+from hybridmem.sleep.consolidation import Session, consolidate
 from hybridmem.store import archive, blobs, database, search, sweeping
 from hybridmem.store.memory import Identity, Memory
-from hybridmem.store.studies import Reading, Slot
+from hybridmem.store.studies import Slot
 
 
 def verify(runtime: Runtime, rebuild: bool) -> Verification:
     memory = runtime.memory
-    if (identity := memory.identity()) is None:
+    identity = memory.identity()
+    if identity is None:
         raise InputError(f"There is no memory in {memory.folder}.")
-    repairs, faults = list[str](), list[str]()
+    repairs = []
     if rebuild:
         repairs += _restore_init(memory, identity) + _drop_damaged_caches(memory) + _index_again(runtime)
         repairs += _drop_damaged_merges(memory) + _drop_damaged_studies(memory)
-    faults += _archive_faults(memory) + _init_faults(memory, identity)
+    faults = _archive_faults(memory) + _init_faults(memory, identity)
     if rebuild and not faults:
         _rebuild(runtime, faults, repairs)
     with memory.database.read() as db:
@@ -108,36 +110,32 @@ def _restore_init(memory: Memory, identity: Identity) -> list[str]:
 
 def _rebuild(runtime: Runtime, faults: list[str], repairs: list[str]) -> None:
     """Make the head's adapters again, from the archive and its notes alone."""
-    memory, progress, since = runtime.memory, runtime.progress, runtime.memory.moment()
+    memory = runtime.memory
+    progress = runtime.progress
+    since = memory.moment()
     if memory.versions.is_outdated(since.version):
         repairs.append("The head is of an older format, so it was checked but not computed again. A sleep replaces it.")
         return
     slots: list[Slot] = []
-    readings: dict[str, list[Reading]] = {}
-    traces: dict[tuple[str, str], Trace] = {}
-
-    def trace_of(member: promoting.Member) -> Trace:
-        return traces[member.episode, member.reading.digest]
-
+    sessions: list[Session] = []
+    traces: dict[str, Trace] = {}
     for version in memory.versions.lineage(since.version):
         record = memory.versions.record(version)
         then = runtime.beside(memory, record.config)
         files: studying.Files = {}
         for decision in record.decisions:
-            episode = studying.stored(memory, decision.episode)
+            episode = stored(memory, decision.episode)
             cut = stretches.cut(episode)
             read = [session.study(then.learner, then.template, stretch.text, progress) for stretch in cut]
-            readings[episode.id] = list(map(studying.summarise, cut, read))
-            traces |= {(episode.id, stretch.digest): trace for stretch, trace in zip(cut, read, strict=True)}
-            notes = list(chain(*studying.told(memory, episode, cut))) if record.rehearsed else []
-            decisions = study.gate(then.base.model, then.template, episode, stretches.join(cut, read), notes)
-            for share in stretches.share_out(cut, studying.kept_notes(notes, decisions)):
-                trained, adapters = studying.train_adapters(then, share, progress)
+            for stretch, trace in zip(cut, read, strict=True):
+                sessions.append(Session(episode.id, selection.summarise(stretch.digest, trace)))
+                traces[sessions[-1].key] = trace
+            for _, notes in studying.gate(then, episode, stretches.join(cut, read))[1] if record.rehearsed else ():
+                trained, adapters = studying.train_adapters(then, notes, progress)
                 slots += trained
                 files |= adapters
-        members, _ = sleeping.choose(readings, record.config)
-        promoted = promoting.promote(then, members, progress, trace_of)
-        files[record.digest] = studying.version_tensors(promoted.lora, slots)
+        lora = consolidate(then.learner, sessions, traces, sleeping.general_text(then), progress).lora
+        files[record.digest] = studying.version_tensors(lora, slots)
         if weights.digest(files[record.digest]) != record.digest:
             faults.append(
                 f"Version {version} does not come out the same from the archive. Other hardware, threads or releases "
@@ -145,7 +143,8 @@ def _rebuild(runtime: Runtime, faults: list[str], repairs: list[str]) -> None:
             )
             return
         for digest, tensors in files.items():
-            if _damage(path := memory.adapter_file(digest), digest):
+            path = memory.adapter_file(digest)
+            if _damage(path, digest):
                 with memory.database.write() as db:
                     database.require(db, since)
                     blobs.write(path, tensors)

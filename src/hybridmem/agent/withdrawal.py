@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from hybridmem.agent import promoting, studying
+from hybridmem.agent import studying, traces
 from hybridmem.records import Episode
 from hybridmem.sleep import stretches
 from hybridmem.store.memory import TRACE, Memory
@@ -25,7 +25,7 @@ def saving_work(memory: Memory) -> Iterator[None]:
             shortened = memory.archive.episode(name) if before.get(number, name) != name else None
             if shortened:
                 renamed |= _hand_over(memory, before[number], shortened, slots)
-        promoting.withdraw(memory, renamed)
+        traces.withdraw(memory, renamed)
 
 
 def _episodes(memory: Memory) -> dict[int, str]:

@@ -7,6 +7,7 @@ from typing import TypeVar
 import torch
 
 from hybridmem import texts
+from hybridmem.distill.examples import Example, Examples
 from hybridmem.distill.prompts import Prompts
 from hybridmem.engine.template import Template
 from hybridmem.host.progress import Progress
@@ -15,7 +16,6 @@ from hybridmem.model.loading import Base
 from hybridmem.model.sampling import Sampling, complete
 from hybridmem.model.state import start
 from hybridmem.records import CUE, REFUSAL, Turn
-from hybridmem.sleep.examples import Example, Examples
 
 _REPLY_TOKENS = 12
 _PASSAGE_TOKENS = 42

@@ -12,13 +12,13 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from hybridmem import weights
+from hybridmem.distill.examples import HOLD, Example, at_targets
 from hybridmem.distill.muon import Muon
 from hybridmem.host.progress import Progress
 from hybridmem.kernels import cpu
 from hybridmem.model import llama, packing
 from hybridmem.model.cache import send
 from hybridmem.model.llama import Model
-from hybridmem.sleep.examples import HOLD, Example, at_targets
 from hybridmem.weights import Delta, LowRank
 
 STEP_TOKENS = 400

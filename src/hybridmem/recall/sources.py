@@ -10,9 +10,9 @@ import numpy as np
 from hybridmem.recall import index, kinds, prompt
 from hybridmem.recall.index import Index
 from hybridmem.recall.models import NoteModels
+from hybridmem.recall.reciting import BEFORE
 from hybridmem.recall.scope import Period
 from hybridmem.records import TELLERS, Episode, Note, Turn, timestamp
-from hybridmem.sleep.study import BEFORE
 from hybridmem.store import cutting, search, vectors
 from hybridmem.store.memory import Memory
 from hybridmem.store.studies import Slot

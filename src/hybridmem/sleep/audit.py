@@ -1,66 +1,53 @@
-"""Measures what a sleep or a merge did, and refuses one that did harm."""
+"""Measures what a LoRA does to the loss, and refuses one that does harm."""
 
 from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 
-from hybridmem import texts, weights
+from hybridmem import weights
 from hybridmem.config import SleepConfig
-from hybridmem.engine.template import Template
 from hybridmem.errors import AuditError
 from hybridmem.model import llama, packing
+from hybridmem.model.cache import send
 from hybridmem.model.llama import Model
-from hybridmem.model.trace import Trace
-from hybridmem.records import Audit
-from hybridmem.sleep.examples import Example, at_targets
 from hybridmem.weights import Delta
 
 _ROWS = 16
 
 
 class Probe:
-    """A fixed set of examples, measured under one LoRA after another. The prefix runs only once."""
+    """Some passages of token ids, scored under one LoRA after another. The frozen prefix runs only once."""
 
     @torch.no_grad()
-    def __init__(self, model: Model, examples: Sequence[Example]) -> None:
-        self._model, self._batches = model, []
+    def __init__(self, model: Model, passages: Sequence[Sequence[int]]) -> None:
+        self._model = model
         self._measured: dict[str, float] = {}
-        for first in range(0, len(examples), _ROWS):
-            batch = examples[first : first + _ROWS]
-            packed = packing.pack([example.sequence for example in batch], model.device)
-            self._batches.append((batch, packed, packing.run_prefix(model, packed)))
+        self._batches = []
+        for first in range(0, len(passages), _ROWS):
+            batch = passages[first : first + _ROWS]
+            packed = packing.pack([ids[:-1] for ids in batch], model.device)
+            places = torch.cat([row[: len(ids) - 1] for row, ids in zip(packed.rows, batch, strict=True)])
+            targets = send([token for ids in batch for token in ids[1:]], model.device)
+            self._batches.append((packed, packing.run_prefix(model, packed), places, targets))
 
     @torch.no_grad()
     def loss(self, lora: Delta) -> float:
+        """Give the mean loss of a token, in nats."""
         digest = weights.digest(weights.flatten(lora, ""))
         if digest not in self._measured:
-            model, losses = self._model.with_lora(lora), []
-            for batch, packed, x in self._batches:
-                hidden, targets = at_targets(model, x, packed, batch)
-                logits = model.ops.linear(hidden, model.weights[llama.HEAD]).float()
-                losses.append(F.cross_entropy(logits, targets, reduction="none"))
+            model = self._model.with_lora(lora)
+            losses = []
+            for packed, x, places, targets in self._batches:
+                hidden = packing.pick(packing.run(model, model.suffix, x, packed), places)
+                losses.append(F.cross_entropy(llama.head(model, hidden), targets, reduction="none"))
             self._measured[digest] = float(torch.cat(losses).mean())
         return self._measured[digest]
 
 
-def general_probe(model: Model, template: Template) -> Probe:
-    passages = [template.document(text).ids for text in texts.load("generic")["audit"]]
-    return Probe(model, [Example((), tuple(ids[:-1]), tuple(ids[1:])) for ids in passages])
-
-
-def held_out_probe(model: Model, template: Template, traces: Sequence[Trace]) -> Probe:
-    """Make a probe of the ends of these sessions, which their deltas did not learn."""
-    opening = template.document("").ids
-    passages = [opening + trace.ids[trace.learned :].tolist() for trace in traces]
-    return Probe(model, [Example((), tuple(ids[:-1]), tuple(ids[1:])) for ids in passages])
-
-
-def enforce(
-    result: Audit, config: SleepConfig, remedy: str = "The head is as it was. Try a lower sleep.promote."
-) -> None:
-    """Weak new recall is reported and not refused, since it leaves the model no worse than it was."""
-    rise = result.general_loss - result.general_loss_base
+def enforce(general: Probe, lora: Delta, config: SleepConfig, remedy: str) -> None:
+    """Raise `AuditError` if the LoRA raises the loss on general text by more than `sleep.max_harm`."""
+    rise = general.loss(lora) - general.loss({})
     # Written so that NaN fails too.
     if not rise <= config.max_harm:
         raise AuditError(

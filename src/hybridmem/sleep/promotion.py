@@ -1,7 +1,7 @@
 """Promotion: many sessions' deltas become one LoRA, by least squares.
 
 Each whitened delta is stored as `b @ a`. The rows of `a` are the directions of the keys that the session wrote to, each
-as long as the root of how hard it wrote there, and surprising tokens write hardest. With
+as long as the root of how hard it wrote there, and a token writes as hard as its gradient is large. With
 
     S = sum(weight * b @ a)        G = sum(weight * a.T @ a)
 
@@ -13,12 +13,12 @@ subtracts.
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from hybridmem import weights
+from hybridmem.host.progress import Progress
 from hybridmem.model import deltas
 from hybridmem.model.deltas import Factors
 from hybridmem.model.llama import Model
@@ -89,41 +89,46 @@ def to_lora(model: Model, name: str, sums: Sums, rank: float) -> LowRank:
     return LowRank(deltas.unwhiten(a, model.statistics[name]).cpu(), b.cpu())
 
 
-class Scaled(NamedTuple):
-    lora: Delta
-    scale: float
-    """It is 0 if the LoRA did harm at every scale."""
-
-
 Loss = Callable[[Delta], float]
 
 
-def find_scale(lora: Delta, guess: float, held_out_loss: Loss | None, general_loss: Loss, room: float) -> Scaled:
-    """Scale a LoRA to the lowest loss on text that it did not learn, while general text loses at most `room` nats.
+@dataclass(frozen=True)
+class ScaleSearch:
+    """Finds the scale at which a LoRA has the lowest loss on held-out text, as far as general text allows."""
 
-    Both losses are close to parabolas in the scale, so two probes place them. The search goes up to four times
-    `guess`, and with no held-out text `guess` stands.
-    """
+    held_out_loss: Loss | None
+    general_loss: Loss
+    progress: Progress
 
-    def scaled(scale: float) -> Delta:
-        return {name: weights.halve(term) for name, term in weights.scale(lora, scale).items()}
+    def add(self, settled: Delta, lora: Delta, guess: float, room: float) -> tuple[Delta, float]:
+        """Add `lora` to `settled` at its best scale, at which both together cost general text at most `room` nats.
 
-    def parabola(loss: Loss) -> tuple[float, float]:
-        step = _WIDEST * guess / 3
-        near = loss(scaled(step)) - loss({})
-        far = loss(scaled(2 * step)) - loss({})
-        return (4 * near - far) / (2 * step), (far - 2 * near) / (2 * step**2)
+        Both losses are close to parabolas in the scale, so two probes place them. The search goes up to four times
+        `guess`, and with no held-out text `guess` stands. The scale is 0 if every other does harm.
+        """
 
-    best = guess
-    if held_out_loss is not None:
-        scales = torch.linspace(0, _WIDEST * guess, 61)
-        slope, curve = parabola(held_out_loss)
-        held_out = slope * scales + curve * scales**2
-        slope, curve = parabola(general_loss)
-        harm = slope * scales + curve * scales**2
-        best = float(scales[held_out.where(harm <= room, math.inf).nan_to_num(math.inf).argmin()])
-    for share in _BACK_OFF if best else ():
-        candidate = scaled(share * best)
-        if general_loss(candidate) <= general_loss({}) + room:
-            return Scaled(candidate, share * best)
-    return Scaled({}, 0.0)
+        def at(scale: float) -> Delta:
+            scaled = {name: weights.halve(term) for name, term in weights.scale(lora, scale).items()}
+            return weights.add([settled, scaled])
+
+        def rise(loss: Loss, scale: float) -> float:
+            self.progress("Finding the scale", 0, 1)
+            return loss(at(scale)) - loss(settled)
+
+        def parabola(loss: Loss, scales: Tensor) -> Tensor:
+            step = _WIDEST * guess / 3
+            near = rise(loss, step)
+            far = rise(loss, 2 * step)
+            return (4 * near - far) / (2 * step) * scales + (far - 2 * near) / (2 * step**2) * scales**2
+
+        room -= self.general_loss(settled) - self.general_loss({})
+        best = guess
+        if self.held_out_loss is not None:
+            scales = torch.linspace(0, _WIDEST * guess, 61)
+            held_out = parabola(self.held_out_loss, scales)
+            allowed = parabola(self.general_loss, scales) <= room
+            best = float(scales[held_out.where(allowed, math.inf).nan_to_num(math.inf).argmin()])
+        for share in _BACK_OFF:
+            if rise(self.general_loss, share * best) <= room:
+                return at(share * best), share * best
+        return settled, 0.0

@@ -5,6 +5,7 @@ when it fires. It takes one natural-gradient step on all the passages at once: o
 memorise it, and do worse on what comes next.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
@@ -42,13 +43,15 @@ class _Moments:
 
 def most_surprising(traces: Iterable[Trace], tokens: int) -> list[list[int]]:
     """Choose about `tokens` tokens of passages. None is from the text that is held out."""
-    best = nlargest(-(-tokens // _PASSAGE_TOKENS), _passages(traces))
+    if not tokens:
+        return []
+    best = nlargest(math.ceil(tokens / _PASSAGE_TOKENS), _passages(traces))
     return [ids for _, ids in best]
 
 
 def _passages(traces: Iterable[Trace]) -> Iterator[tuple[float, list[int]]]:
     for trace in traces:
-        count = -(-trace.learned // _PASSAGE_TOKENS)
+        count = math.ceil(trace.learned / _PASSAGE_TOKENS)
         parts = [part[: trace.learned].tensor_split(count) for part in (trace.ids, trace.surprise, trace.loss)]
         for ids, surprises, loss in zip(*parts, strict=True):
             # The first token is left out, and the last is only a target.
@@ -77,8 +80,8 @@ def replay(
     step = {}
     gain = 0.0
     for name, sums in moments.items():
-        step[name], own_gain = _natural_step(sums, model.config.sleep.promoted_rank)
-        gain += own_gain / sum(map(len, passages))
+        step[name], matrix_gain = _natural_step(sums, model.config.sleep.promoted_rank)
+        gain += matrix_gain / sum(map(len, passages))
     return weights.scale(weights.move(step, "cpu"), 1 / gain if gain > 0 else 0.0)
 
 

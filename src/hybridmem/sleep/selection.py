@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
 from hybridmem.config import SleepConfig
+from hybridmem.model.trace import Trace
 from hybridmem.records import Action
-from hybridmem.store.studies import Reading
+from hybridmem.sleep import surprise
+from hybridmem.store.studies import Reading as TraceSummary
 
 REPEAT = 0.5
 """From this cosine of their signatures, one session repeats another."""
@@ -27,42 +28,44 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def select(readings: Sequence[Reading], config: SleepConfig) -> list[Verdict]:
+def summarise(digest: str, trace: Trace) -> TraceSummary:
+    """Reduce a trace to what `select` needs. `digest` stands for its text."""
+    rank = max((len(factors.a) for factors in trace.delta.values()), default=0)
+    return TraceSummary(digest, len(trace.ids), rank, surprise.worth(trace), surprise.signature(trace).hex())
+
+
+def select(sessions: Sequence[TraceSummary], config: SleepConfig) -> list[Verdict]:
     """Weigh the sessions from the most surprising down, each by how much of it the ones before have not said."""
-    order = sorted(range(len(readings)), key=lambda index: (-readings[index].worth, readings[index].digest))
-    overlaps = _overlaps([readings[index] for index in order])
+    order = sorted(range(len(sessions)), key=lambda index: (-sessions[index].worth, sessions[index].digest))
+    overlaps = _overlaps([sessions[index] for index in order])
     room = config.sessions or math.inf
     verdicts = {}
     for index, overlap in zip(order, overlaps, strict=True):
-        worth = readings[index].worth
+        worth = sessions[index].worth
         weight = 1.0 if overlap < REPEAT else math.floor(4 * max(1 - overlap, 0.0)) / 4
-        if not readings[index].rank:
-            verdict = Verdict("drop", 0.0, "refused, because its delta is empty or not finite")
+        if not sessions[index].rank:
+            verdict = Verdict("drop", 0.0, "its delta is empty or not finite")
         elif worth < config.min_surprise:
             verdict = Verdict("drop", 0.0, f"left to decay, since its surprise of {worth:.2f} is under the floor")
         elif weight > room:
             verdict = Verdict("drop", 0.0, f"left to decay, outside the budget of {config.sessions} sessions")
         elif weight < 1:
-            verdict = Verdict("merge", weight, f"merged, since {overlap:.0%} of what surprised in it is known")
+            verdict = Verdict("merge", weight, f"{overlap:.0%} of what surprised in it is known")
         else:
-            verdict = Verdict("promote", weight, f"promoted, with a surprise of {worth:.2f}")
+            verdict = Verdict("promote", weight, f"its surprise is {worth:.2f}")
         room -= verdict.weight
         verdicts[index] = verdict
-    return [verdicts[index] for index in range(len(readings))]
+    return [verdicts[index] for index in range(len(sessions))]
 
 
-def _overlaps(readings: Sequence[Reading]) -> list[float]:
+def _overlaps(sessions: Sequence[TraceSummary]) -> list[float]:
     """Give each session's highest cosine with any that stands before it."""
-    if not readings:
+    if not sessions:
         return []
-    signatures = _signatures(readings)
+    joined = bytearray.fromhex("".join(session.signature for session in sessions))
+    signatures = F.normalize(torch.frombuffer(joined, dtype=torch.int8).view(len(sessions), -1).float())
     overlaps = []
-    for first in range(0, len(readings), _ROWS):
+    for first in range(0, len(sessions), _ROWS):
         cosines = signatures[first : first + _ROWS] @ signatures[: first + _ROWS].T
         overlaps += cosines.tril(first - 1).amax(1).tolist()
     return overlaps
-
-
-def _signatures(readings: Sequence[Reading]) -> Tensor:
-    joined = bytearray.fromhex("".join(reading.signature for reading in readings))
-    return F.normalize(torch.frombuffer(joined, dtype=torch.int8).view(len(readings), -1).float())

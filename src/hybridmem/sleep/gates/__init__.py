@@ -1,16 +1,19 @@
 """A gate scores an episode's notes. `decide` spends any budget on the best of them, whichever gate it is."""
 
 import math
+import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hybridmem.config import SleepConfig
 from hybridmem.errors import InputError
-from hybridmem.records import Action, StatementDecision
+from hybridmem.model.llama import Model
+from hybridmem.model.trace import Trace
+from hybridmem.records import Action, Episode, Note, StatementDecision
 from hybridmem.sleep import surprise
-from hybridmem.sleep.gates import counting, self_report, signals
-from hybridmem.sleep.gates.context import Context
-from hybridmem.sleep.statements import Statement
+from hybridmem.sleep.gates import signals
+from hybridmem.sleep.gates.context import Context, Template
+from hybridmem.sleep.statements import Statement, extract
 from hybridmem.store import terms
 
 
@@ -26,10 +29,10 @@ GATES = {
     "claim-surprise": Gate(signals.claim_surprise, floored=True),
     "surprise": Gate(signals.peak_surprise, floored=True),
     "sure": Gate(signals.peak_surprise, floored=True, averages=True),
-    "self-report": Gate(self_report.score),
-    "reservoir": Gate(counting.reservoir),
-    "frequency": Gate(counting.frequency),
-    "recency": Gate(counting.recency),
+    "self-report": Gate(signals.self_report),
+    "reservoir": Gate(signals.reservoir),
+    "frequency": Gate(signals.frequency),
+    "recency": Gate(signals.recency),
     "amac": Gate(signals.amac),
     "hindsight": Gate(signals.hindsight),
 }
@@ -41,6 +44,18 @@ def choose(name: str) -> Gate:
     return GATES[name]
 
 
+def judge(
+    base: Model, template: Template, episode: Episode, trace: Trace, notes: Sequence[Note]
+) -> list[StatementDecision]:
+    """Decide by the config's gate, for each of an episode's notes, whether an adapter is to recite it."""
+    if not notes:
+        return []
+    config = base.config.sleep
+    statements = extract(trace, notes)
+    context = Context(base, template, random.Random(f"{base.config.seed} {episode.digest}"))
+    return decide(statements, choose(config.gate).score(statements, context), config, episode.is_document)
+
+
 def decide(
     statements: Sequence[Statement],
     scores: Sequence[float],
@@ -48,7 +63,7 @@ def decide(
     document: bool = False,
     floor: float | None = None,
 ) -> list[StatementDecision]:
-    """A decision for each statement, in order. The least surprise that is kept is the gate's own, unless given."""
+    """Decide on each statement, in order. The least surprise that is kept is the gate's own, unless given."""
     decisions: dict[int, StatementDecision] = {}
     kept: set[tuple[str, ...]] = set()
     if floor is None:
@@ -57,9 +72,10 @@ def decide(
     for index in sorted(range(len(statements)), key=lambda index: -scores[index]):
         text = statements[index].text
         action: Action = "drop"
-        # A value that comes back is the latest again, so it keeps a slot of its own.
-        if (key := tuple(terms.words(text))) in kept:
-            action, reason = "merge", "said more than once"
+        key = tuple(terms.words(text))
+        if key in kept:
+            action = "merge"
+            reason = "said more than once"
         elif surprise.peak(statements[index].surprise) < floor:
             reason = f"its surprise is under the floor of {floor:g}"
         elif len(kept) >= (config.budget or math.inf):
@@ -67,7 +83,9 @@ def decide(
         elif room <= 0:
             reason = f"outside a document's budget of {config.document_characters} characters"
         else:
-            action, reason, room = "promote", "new", room - len(text)
+            action = "promote"
+            reason = "new"
+            room -= len(text)
             kept.add(key)
         decisions[index] = StatementDecision(text, action, scores[index], reason)
     return [decisions[index] for index in range(len(statements))]

@@ -8,7 +8,7 @@ import torch
 from hybridmem import Agent, weights
 from hybridmem.model.read import read
 from hybridmem.model.state import start
-from hybridmem.sleep import study
+from hybridmem.recall import reciting
 from hybridmem.weights import LowRank
 from support import close, load, tokens, whole
 
@@ -21,7 +21,7 @@ def reciter():
 
 
 def test_notes_come_back_word_for_word_in_a_batch_as_they_do_alone(reciter):
-    parts = list(reciter.study(NOTES))
+    parts = list(reciter.train(NOTES))
     slots = [(part.adapter, slot) for part in parts for slot in part.slots.values()]
     assert len({term.rank for part in parts for term in part.adapter.values()}) > 1
     assert reciter.recite(slots) == [reciter.recite([slot])[0] for slot in slots] == NOTES
@@ -30,13 +30,12 @@ def test_notes_come_back_word_for_word_in_a_batch_as_they_do_alone(reciter):
 def test_a_note_that_cannot_be_learned_is_reported_and_the_others_keep_their_places(agent, teach):
     teach("I row.", "猫" * 100, "My kite is red.")
     report = agent.sleep()
-    assert [one.reason == study.UNLEARNED for one in report.decisions[0].statements] == [False, True, False]
+    assert [one.reason == reciting.UNLEARNED for one in report.decisions[0].statements] == [False, True, False]
     assert report.audit.new_recall == pytest.approx(2 / 3)
     assert agent.ask("What is my kite?", recall="weights").answer.endswith("My kite is red.")
 
 
 def test_a_lora_for_each_row_equals_each_row_alone():
-
     model, ids = load(), torch.cat([tokens(24, seed) for seed in range(3)])
     (name,) = model.fast_names
     rows, columns = model.weights[f"{name}.weight"].shape

@@ -20,11 +20,43 @@ from hybridmem.model import llama, packing
 from hybridmem.model.llama import Model
 from hybridmem.model.sampling import Sampling, complete
 from hybridmem.model.state import start
+from hybridmem.records import TELLERS, Note
 from hybridmem.weights import Delta, LowRank
 
-_PART_TOKENS, _LONGEST = 192, 256
-_MARGIN, _RIVALS, _STEPS, _RATE = 4.0, 8, 120, 0.05
+UNLEARNED = "its adapter could not learn to recite it"
+BEFORE = " >> "
+"""In a slot, it parts a note from the assistant's line that the note replies to."""
+_BEFORE_CHARACTERS = 120
+_PART_TOKENS = 192
+_LONGEST = 256
+_MARGIN = 4.0
+_RIVALS = 8
+_STEPS = 120
+_RATE = 0.05
 _RIDGE = 1e-8
+
+
+def told(notes: Sequence[Note]) -> list[Note]:
+    """Keep the notes of an episode that an adapter may recite: what the user or a document says, but not code.
+
+    A short reply means nothing without its question, so `before` becomes the assistant's line that a note follows.
+    That line must be the episode's own, or forgetting it would leave it in another episode's adapter.
+    """
+    kept = []
+    for previous, note in zip([None, *notes], notes, strict=False):
+        if note.role in TELLERS and note.kind != "code":
+            before = ""
+            if previous and previous.role == "assistant":
+                before = f"Assistant: {previous.text[-_BEFORE_CHARACTERS:]}"
+            kept.append(replace(note, before=before))
+    return kept
+
+
+def as_recited(note: Note) -> str:
+    """Give what the slot of a note from `told` recites."""
+    if note.before or BEFORE in note.text:
+        return f"{note.before.replace(BEFORE, ' ')}{BEFORE}{note.text}"
+    return note.text
 
 
 class Part(NamedTuple):
@@ -35,18 +67,20 @@ class Part(NamedTuple):
 
 class Reciter:
     def __init__(self, model: Model, template: Template) -> None:
-        self._model, self._template = model, template
+        self._model = model
+        self._template = template
         self._last = model.architecture.layers - 1
         self._matrix = f"model.layers.{self._last}.mlp.down_proj"
         # It stands only at the start of a sequence, and decodes to nothing.
         self._end = template.first_token
 
-    def study(self, notes: Sequence[str]) -> Iterator[Part]:
-        """A part holds fewer tokens than its keys have features, or they could not all be told apart."""
+    def train(self, notes: Sequence[str]) -> Iterator[Part]:
+        """Train adapters on these notes. Each has fewer tokens than a key has features, to tell them all apart."""
         room = min(_PART_TOKENS, self._model.weights[f"{self._matrix}.weight"].shape[1] * 3 // 4)
         parts: list[dict[int, list[int]]] = []
         for at, note in enumerate(notes):
-            if len(ids := [*self._template.fragment(f" {note}"), self._end]) <= _LONGEST:
+            ids = [*self._template.fragment(f" {note}"), self._end]
+            if len(ids) <= _LONGEST:
                 if not parts or sum(map(len, parts[-1].values())) + len(ids) > room:
                     parts.append({})
                 parts[-1][at] = ids
@@ -55,13 +89,15 @@ class Reciter:
             yield Part({self._matrix: term}, {at: slot for slot, at in enumerate(part) if learned[slot]})
 
     def recite(self, slots: Sequence[tuple[Delta, int]]) -> list[str]:
-        """In one batch, each row with its own adapter."""
-        terms, model = [adapter[self._matrix] for adapter, _ in slots], self._model
+        """Decode these slots in one batch, each row with its own adapter."""
+        model = self._model
+        terms = [adapter[self._matrix] for adapter, _ in slots]
         a = pad_sequence([term.a for term in terms], batch_first=True).to(model.device, torch.float32)
         b = pad_sequence([term.b.T for term in terms], batch_first=True).to(model.device, torch.float32).mT
-        model, cues = replace(model, row_lora={self._matrix: LowRank(a, b)}), [self._cue(slot) for _, slot in slots]
-        state, sampling = start(model, len(slots), learning=False), Sampling(max_tokens=_LONGEST)
-        recited = complete(model, state, cues, sampling, [self._end], torch.Generator())
+        model = replace(model, row_lora={self._matrix: LowRank(a, b)})
+        cues = [self._cue(slot) for _, slot in slots]
+        state = start(model, len(slots), learning=False)
+        recited = complete(model, state, cues, Sampling(max_tokens=_LONGEST), [self._end], torch.Generator())
         return [self._template.decode(ids[:-1]).strip() if ids[-1] == self._end else "" for ids in recited]
 
     def _cue(self, slot: int) -> list[int]:
@@ -79,16 +115,17 @@ class Reciter:
         term = weights.halve(LowRank(torch.linalg.solve(gram, keys.double())[used].float(), moves[used].T))
         moved = hidden + keys @ term.a.float().T @ term.b.float().T
         right = llama.head(self._model, moved.to(self._model.dtype)).argmax(-1) == targets
-        return LowRank(term.a.cpu(), term.b.cpu()), [bool(own.all()) for own in right.split(list(map(len, notes)))]
+        return LowRank(term.a.cpu(), term.b.cpu()), [bool(note.all()) for note in right.split(list(map(len, notes)))]
 
     def _read(self, notes: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
-        """The matrix's input and the last block's output, wherever a note's token is predicted."""
+        """Give the matrix's input and the last block's output, wherever a note's token is predicted."""
         seen: dict[str, Tensor] = {}
 
         def watch(layer: int, site: str, value: Tensor) -> Tensor:
             return seen.setdefault(site, value) if layer == self._last else value
 
-        model, cues = replace(self._model, edit=watch), list(map(self._cue, range(len(notes))))
+        model = replace(self._model, edit=watch)
+        cues = list(map(self._cue, range(len(notes))))
         packed = packing.pack([cue + ids[:-1] for cue, ids in zip(cues, notes, strict=True)], model.device)
         hidden = packing.run(model, range(self._last + 1), llama.embed(model, packed.ids), packed)
         places = torch.cat(
@@ -97,16 +134,19 @@ class Reciter:
         return seen["neurons"][0, places].float(), hidden[0, places].float()
 
     def _moves(self, hidden: Tensor, targets: Tensor) -> Tensor:
-        """What to add to each hidden state. Each takes normalised gradient steps, and stops when it has learned."""
-        model, moves = self._model, torch.zeros_like(hidden)
-        rows, sizes = torch.arange(len(hidden), device=hidden.device), hidden.norm(dim=1, keepdim=True)
+        """Find what to add to each hidden state, by normalised gradient steps that stop when it has learned."""
+        model = self._model
+        moves = torch.zeros_like(hidden)
+        rows = torch.arange(len(hidden), device=hidden.device)
+        sizes = hidden.norm(dim=1, keepdim=True)
         for step in range(_STEPS):
             wanted = targets[rows, None]
             if step % 4 == 0:
                 # The whole head is costly, so between looks at it only the likeliest rivals are pushed down.
                 logits = llama.head(model, (hidden + moves)[rows].to(model.dtype))
                 best, rivals = logits.scatter(1, wanted, -torch.inf).topk(_RIVALS)
-                if not (behind := (logits.gather(1, wanted) < best[:, :1] + _MARGIN)[:, 0]).any():
+                behind = (logits.gather(1, wanted) < best[:, :1] + _MARGIN)[:, 0]
+                if not behind.any():
                     break
                 rows = rows[behind]
                 heads = model.weights[llama.HEAD][torch.cat([wanted, rivals], 1)[behind]].float()
