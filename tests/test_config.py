@@ -1,5 +1,6 @@
 import dataclasses
 import json
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +14,7 @@ def resolve(remembered=None, preset=None, file=None, model=None, **settings):
 
 
 def test_the_presets():
-    sizes = {name: (found.window, found.chunk) for name in config.presets() if (found := config.from_preset(name))}
+    sizes = {name: (config.from_preset(name).window, config.from_preset(name).chunk) for name in config.presets()}
     assert sizes == {
         "tiny": (16, 4),
         "smollm2-135m": (512, 256),
@@ -77,6 +78,14 @@ def test_a_folder_gets_the_settings_of_its_shape(tmp_path, preset):
 def test_the_window_is_no_longer_than_the_model_was_trained_on(tmp_path, changes, window):
     (tmp_path / "config.json").write_text(json.dumps(shapes.read("random:llama-3.1-8b") | changes))
     assert resolve(model=str(tmp_path)).window == window
+
+
+def test_a_recipe_is_found_by_name_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recipe = resolve(file=Path("llama-3.1-8b-8xh100"))
+    assert (recipe.window, recipe.train.rank) == (8192, 64)
+    with pytest.raises(InputError, match="by that name alone"):
+        resolve(file=Path("configs/recipes/llama-3.1-8b-8xh100.yaml"))
 
 
 def test_a_revision_belongs_to_its_model():
