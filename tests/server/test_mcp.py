@@ -154,7 +154,7 @@ def test_whatever_recall_gives_can_be_forgotten_by_its_id(served, source, text):
 
 def test_each_documented_configuration_names_its_memory():
     """A client does not pass HYBRIDMEM_MEMORY on, so without the flag it would get a memory of its own."""
-    page = (Path(__file__).parents[2] / "docs/agents.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/server.md").read_text()
     commands = re.findall(r'(?:hybridmem mcp|\["mcp")(.{12})', page)
     assert len(commands) >= 3
     assert all("--memory" in command for command in commands)

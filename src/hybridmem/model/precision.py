@@ -1,4 +1,4 @@
-"""The types that a model runs in, and the variant of it that decodes. See `docs/precision.md`."""
+"""The types that a model runs in, and the variant of it that decodes. See `docs/hardware.md`."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
