@@ -6,7 +6,7 @@ PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reo
 # Packages are installed without bytecode, and each start would compile torch again if it could not be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-all test-lowest lint gpu-check kernel-builds
+.PHONY: install demo test test-all test-extras test-lowest lint gpu-check kernel-builds
 
 install: .venv/compiled
 
@@ -31,6 +31,13 @@ test: install
 
 test-all: install
 	$(PYTEST) $(ARGS)
+
+# The tests that `dev` skips: llama.cpp is compiled, Ray is large, and OpenEnv needs an older mcp, so it stands apart.
+test-extras: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[llama,ray]"
+	$(BIN)/pip install --quiet --upgrade --target .venv/openenv "openenv>=0.10"
+	$(BIN)/pytest tests/eval tests/server -k "llama_cpp or replicas"
+	PYTHONPATH=.venv/openenv $(BIN)/pytest tests/train/test_openenv.py
 
 # The quick tests, on the oldest release of each dependency that pyproject.toml allows.
 test-lowest: BIN := $(LOWEST)/bin

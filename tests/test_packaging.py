@@ -2,21 +2,27 @@
 
 import os
 import re
+import shlex
 import shutil
 import site
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from support import DATA
 
 ROOT = Path(__file__).parents[1]
-EXAMPLE = re.search(r"<!-- example -->\n```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+README = (ROOT / "README.md").read_text()
+EXAMPLE = re.search(r"<!-- example -->\n```python\n(.*?)```", README, re.DOTALL)[1]
 ON_TINY = "import hybridmem.config; hybridmem.config.DEFAULT_PRESET = 'tiny'; print(hybridmem.__file__)"
 
 
@@ -36,17 +42,42 @@ def copy_source(target, symlinks):
     return shutil.copytree(ROOT, target, symlinks, ignored)
 
 
+def needed_by(requirements):
+    """Gives the installed distributions that pip would bring for these requirements."""
+    distributions = {}
+    waiting = [(Requirement(line), "") for line in requirements]
+    seen = set()
+    while waiting:
+        requirement, extra = waiting.pop()
+        if requirement.marker and not requirement.marker.evaluate({"extra": extra}):
+            continue
+        distribution = metadata.distribution(requirement.name)
+        distributions[distribution.name] = distribution
+        for wanted in ("", *requirement.extras):
+            if (distribution.name, wanted) not in seen:
+                seen.add((distribution.name, wanted))
+                waiting += [(Requirement(line), wanted) for line in distribution.requires or []]
+    return distributions.values()
+
+
 def install(requirement, folder):
-    """Gives its `bin`. The dependencies are borrowed by path, which leaves out the hooks of an editable install."""
+    """Gives its `bin`. Only the dependencies of the README's install are linked in, so any other import fails."""
     venv.create(folder, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    # pip and setuptools are borrowed by path, which leaves out the hooks of an editable install.
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     flags = ["--no-index", "--no-deps", "--no-build-isolation", "--no-compile", "--no-cache-dir", "--ignore-installed"]
     call(folder / "bin/python", "-m", "pip", "install", *flags, requirement, cwd=folder)
+    (packages / "borrowed.pth").unlink()
+
+    for distribution in needed_by(PROJECT["dependencies"] + PROJECT["optional-dependencies"]["plot"]):
+        for name in {file.parts[0] for file in distribution.files}:
+            if not (packages / name).exists():
+                (packages / name).symlink_to(distribution.locate_file(name))
     return folder / "bin"
 
 
-def run_the_readme(programs, folder, then=""):
+def run_the_python_example(programs, folder, then=""):
     where, answer = call(programs / "python", "-c", f"{ON_TINY}\n{EXAMPLE}\n{then}", cwd=folder).split("\n", 1)
     assert Path(where).is_relative_to(programs.parent)
     # The stand-in judge goes by spelling, and may choose either of the two turns.
@@ -86,7 +117,19 @@ def test_a_wheel_built_without_symlinks_is_whole(source, wheel):
 
 def test_from_a_wheel_the_readme_s_example_runs_and_transformers_knows_our_model(programs, tmp_path):
     converted = f"import transformers; transformers.AutoConfig.from_pretrained({str(DATA / 'format1/converted')!r})"
-    run_the_readme(programs, tmp_path, converted)
+    run_the_python_example(programs, tmp_path, converted)
+
+
+@pytest.mark.slow
+def test_from_a_wheel_the_readme_s_three_jobs_run(programs, tmp_path):
+    _, *jobs = re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
+    script = "".join(jobs).replace("smollm2-135m", "tiny").replace("1K,4K", "64 --repeats 1")
+    printed = call("bash", "-ec", f"PATH={shlex.quote(str(programs))}:$PATH\n{script}", cwd=tmp_path)
+    assert "Wrote run/init.safetensors" in printed
+    assert "GPU-hours" in printed
+    assert "We named our tortoise Marzipan." in printed
+    assert "The head is empty" in printed
+    assert (tmp_path / "results/latency.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.slow
@@ -101,4 +144,4 @@ def test_from_a_git_url_the_readme_s_example_runs(tmp_path):
     git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
     for step in (["init"], ["add", "."], ["commit", "--message", "Add the source"]):
         call(*git, *step, cwd=repository)
-    run_the_readme(install(f"git+{repository.as_uri()}", tmp_path / "environment"), tmp_path)
+    run_the_python_example(install(f"git+{repository.as_uri()}", tmp_path / "environment"), tmp_path)

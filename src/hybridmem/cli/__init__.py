@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -31,42 +32,21 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _command in (
-    demo.demo,
-    doctor.doctor,
-    memory.learn,
-    notes.remember,
-    chat.chat,
-    memory.sleep,
-    questions.ask,
-    notes.notes,
-    notes.context,
-    questions.score,
-    history.log,
-    history.show,
-    history.diff,
-    history.search,
-    history.rollback,
-    history.restore,
-    history.forget,
-    history.verify,
-    history.inspect,
-    memory.export,
-    serve.serve,
-    mcp.mcp,
-    train.prepare,
-    train.train,
-    train.push,
-):
-    app.command()(_command)
-app.command("train-notes")(recall.train_notes)
-app.command("fit-recall")(recall.fit_recall)
-app.command("train-latent")(experiments.train_latent)
-app.command("train-policy")(experiments.train_policy)
-app.command("serve-recall")(experiments.serve_recall)
-app.command("train-gate")(evaluate.train_gate)
-app.command("eval")(evaluate.evaluate)
-app.add_typer(bench.app, name="bench")
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Start": [demo.demo, doctor.doctor],
+    "Teach and ask": [memory.learn, notes.remember, chat.chat, memory.sleep, questions.ask, notes.notes, notes.context],
+    "Look back": [history.log, history.show, history.diff, history.search, history.inspect, history.verify],
+    "Undo and forget": [history.rollback, history.restore, history.forget],
+    "Serve and export": [serve.serve, mcp.mcp, memory.export],
+    "Train": [train.prepare, train.train, train.push, recall.fit_recall, recall.train_notes, evaluate.train_gate],
+    "Experiments": [experiments.train_policy, experiments.serve_recall, experiments.train_latent],
+    "Measure": [questions.score],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
+app.command("eval", rich_help_panel="Measure")(evaluate.evaluate)
+app.add_typer(bench.app, name="bench", rich_help_panel="Measure")
 
 
 def main() -> None:

@@ -18,6 +18,8 @@ from hybridmem.store.memory import Memory
 if TYPE_CHECKING:
     from hybridmem.agent import Agent
 
+_PRESETS = f"{', '.join(presets())}. Default: the memory's, or {DEFAULT_PRESET}."
+
 
 def _flag(name: str, text: str, metavar: str | None = None) -> Any:
     return typer.Option(name, help=text, metavar=metavar, rich_help_panel="Shared options")
@@ -29,34 +31,28 @@ RecallFrom = Annotated[
 
 
 def pairs(flag: str, given: list[str] | None) -> dict[str, str]:
+    """Parse the values of a flag that takes KEY=VALUE."""
+    parsed = {}
     for setting in given or []:
-        if "=" not in setting:
+        key, separator, value = setting.partition("=")
+        if not separator:
             raise InputError(f"{flag} takes KEY=VALUE, not {setting!r}.")
-    return {key.strip(): value.strip() for key, value in (setting.split("=", 1) for setting in given or [])}
+        parsed[key.strip()] = value.strip()
+    return parsed
 
 
 @dataclass(frozen=True)
 class Options:
-    memory: Annotated[
-        Path | None, _flag("--memory", "The memory's folder. Default: $HYBRIDMEM_MEMORY, else your data folder.", "DIR")
-    ] = None
-    preset: Annotated[str | None, _flag("--preset", f"{', '.join(presets())}. Default: {DEFAULT_PRESET}.", "NAME")] = (
-        None
-    )
-    config: Annotated[Path | None, _flag("--config", "A YAML or JSON file of settings.", "FILE")] = None
+    memory: Annotated[Path | None, _flag("--memory", "Default: $HYBRIDMEM_MEMORY, or your data folder.", "DIR")] = None
+    preset: Annotated[str | None, _flag("--preset", _PRESETS, "NAME")] = None
+    config: Annotated[Path | None, _flag("--config", "Settings in YAML or JSON, or a recipe's name.", "FILE")] = None
     settings: Annotated[list[str] | None, _flag("--set", "One setting. May be repeated.", "KEY=VALUE")] = None
     model: Annotated[str | None, _flag("--model", "A Llama, Mistral or Qwen, by hub id or folder.", "ID_OR_DIR")] = None
-    init: Annotated[
-        str | None, _flag("--init", "A folder from `train`, a hub id, or none. Default: the preset's.", "DIR")
-    ] = None
-    reader: Annotated[
-        str | None, _flag("--reader", "Who reads the evidence: base, quote, a local model, or an endpoint.", "NAME|URL")
-    ] = None
+    init: Annotated[str | None, _flag("--init", "A folder from `train`, a hub id, or none.", "DIR")] = None
+    reader: Annotated[str | None, _flag("--reader", "Who answers: base, quote, a model or a URL.", "NAME|URL")] = None
     device: Annotated[str, _flag("--device", "auto, cpu, cuda or cuda:N.", "NAME")] = "auto"
     backend: Annotated[str, _flag("--backend", "auto, triton, sdpa, flash or reference.", "NAME")] = "auto"
-    dtype: Annotated[
-        str | None, _flag("--dtype", "CPU: w8a8, int8, fp32, bf16. GPU: bf16, fp8. Default: the memory's.", "NAME")
-    ] = None
+    dtype: Annotated[str | None, _flag("--dtype", "CPU: w8a8, int8, fp32, bf16. GPU: bf16, fp8.", "NAME")] = None
     json: Annotated[bool, _flag("--json", "Print one JSON document.")] = False
 
     @property
@@ -72,13 +68,14 @@ class Options:
         self.resolve(self.folder)
 
     def open(self) -> Memory:
-        """For a command that only reads the store, and so starts quickly."""
+        """Open the store alone, so that a command that needs no model starts quickly."""
         self.check()
         return Memory(self.folder)
 
     def resolve(self, folder: Path | None) -> Config:
-        own = Memory(folder).identity() if folder else None
-        return resolve(own.config if own else None, self.preset, self.config, self.parsed_settings(), self.model)
+        identity = Memory(folder).identity() if folder else None
+        remembered = identity.config if identity else None
+        return resolve(remembered, self.preset, self.config, self.parsed_settings(), self.model)
 
     def agent(self, folder: Path | None, progress: Progress) -> "Agent":
         from hybridmem.agent import Agent
@@ -98,13 +95,14 @@ class Options:
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of `Options` in place of the command's first parameter."""
     shared = inspect.signature(Options).parameters
-    own = list(inspect.signature(command).parameters.values())[1:]
+    specific = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
-        command(Options(**{name: values.pop(name) for name in shared}), **values)
+        options = Options(**{name: values.pop(name) for name in shared})
+        command(options, **values)
 
-    parameters = [*own, *shared.values()]
+    parameters = [*specific, *shared.values()]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper

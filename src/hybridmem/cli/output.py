@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 from rich import box, progress
@@ -19,7 +19,7 @@ from hybridmem.records import REFUSAL, Answer
 
 
 def plain(text: str) -> str:
-    """Users' and models' text must not drive the terminal."""
+    """Replace control characters, so that users' and models' text cannot drive the terminal."""
     return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
@@ -28,7 +28,7 @@ def print_json(result: Any) -> None:
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    """`asdict` would deep-copy every value, which a long history makes slow."""
+    """List a record's fields. `asdict` would deep-copy every value, which a long history makes slow."""
     return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
@@ -49,45 +49,61 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for header in headers:
         table.add_column(header, overflow="fold")
     for row in rows:
-        table.add_row(
-            *(
-                Text(plain(f"{cell:.2f}" if isinstance(cell, float) else "" if cell is None else str(cell)))
-                for cell in row
-            )
-        )
+        table.add_row(*map(_cell, row))
     console = Console()
-    console.width = console.width if console.is_terminal else 120
+    if not console.is_terminal:
+        console.width = 120
     console.print(table)
 
 
+def _cell(value: object) -> Text:
+    if isinstance(value, float):
+        return Text(f"{value:.2f}")
+    return Text("" if value is None else plain(str(value)))
+
+
 def print_notes(notes: Iterable[Mapping[str, Any]]) -> None:
-    rows = [(n["id"], n["date"][:10], n["text"] + ("" if n["current"] else " (replaced)")) for n in notes]
+    rows = []
+    for entry in notes:
+        mark = "" if entry["current"] else " (replaced)"
+        rows.append((entry["id"], entry["date"][:10], entry["text"] + mark))
     print_table(["Note", "Date", "Text"], rows)
+
+
+@dataclass
+class _Stage:
+    began: float
+    done_at_first: int
+    done: int
+    total: int
 
 
 class TimeLeft:
     """Projects each stage's end from its pace. Stages nest, so the latest end is the one to wait for."""
 
     def __init__(self) -> None:
-        self._stages: dict[str, tuple[float, int, int, int]] = {}
-        """When each began, the units done then and now, and the units in all."""
+        self._stages: dict[str, _Stage] = {}
         self._ends: dict[str, float] = {}
 
-    def after(self, stage: str, done: int, total: int, now: float) -> str:
-        began, first, last, size = self._stages.get(stage, (now, done, done, total))
-        if done < last or total != size or done == first:
-            began, first = now, done
-        self._stages[stage] = began, first, done, total
-        self._ends[stage] = now + ((now - began) * (total - done) / (done - first) if done > first else 0)
-        self._ends = {name: end for name, end in self._ends.items() if end >= now + 1}
-        if not (left := max(self._ends.values(), default=now) - now):
+    def after(self, name: str, done: int, total: int, now: float) -> str:
+        stage = self._stages.get(name)
+        if stage is None or stage.total != total or done < stage.done or done == stage.done_at_first:
+            self._stages[name] = _Stage(now, done, done, total)
+            self._ends[name] = now
+        else:
+            stage.done = done
+            seconds_a_unit = (now - stage.began) / (done - stage.done_at_first)
+            self._ends[name] = now + seconds_a_unit * (total - done)
+
+        left = max(self._ends.values()) - now
+        if left < 1:
             return ""
         return f"about {left:.0f} s left" if left < 90 else f"about {left / 60:,.0f} min left"
 
 
 @contextmanager
 def show_progress() -> Iterator[Progress]:
-    """A bar on a terminal. Anywhere else, a line for each stage and for each quarter of it."""
+    """Show a bar on a terminal. Anywhere else, print a line for each stage and for each quarter of it."""
     console = Console(stderr=True)
     columns = (
         progress.TextColumn("{task.description}", markup=False),
@@ -99,15 +115,19 @@ def show_progress() -> Iterator[Progress]:
     bar = progress.Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty()
     )
-    task, last, time_left = bar.add_task("Starting", total=None, left=""), ("", 0), TimeLeft()
+    task = bar.add_task("Starting", total=None, left="")
+    time_left = TimeLeft()
+    printed = ("", 0)
 
     def report(stage: str, done: int, total: int) -> None:
-        nonlocal last
-        quarter, left = 4 * done // max(total, 1), time_left.after(stage, done, total, time.monotonic())
+        nonlocal printed
+        left = time_left.after(stage, done, total, time.monotonic())
         bar.update(task, description=plain(stage), completed=done, total=total, left=left)
-        if not console.is_terminal and last != (stage, quarter):
-            note(", ".join(filter(None, [f"{stage}: {done / total:.0%}" if done else stage, left])))
-        last = stage, quarter
+        quarter = 4 * done // max(total, 1)
+        if not console.is_terminal and printed != (stage, quarter):
+            line = f"{stage}: {done / total:.0%}" if done else stage
+            note(f"{line}, {left}" if left else line)
+        printed = (stage, quarter)
 
     with bar:
         yield report
