@@ -20,15 +20,18 @@ from hybridmem.host.progress import Progress
 from hybridmem.weights import LowRank
 
 Batch = TypeVar("Batch")
-_CHECKPOINT_EVERY, _WARM_UP, _SMOOTHED_OVER = 50, 0.04, 25
+_CHECKPOINT_EVERY = 50
+_WARM_UP = 0.04
+_SMOOTHED_OVER = 25
 _MOMENTS = ("exp_avg", "exp_avg_sq", "step")
 
 
 def fresh_lora(shapes: Mapping[str, Sequence[int]], rank: int, device: torch.device, seed: int) -> dict[str, LowRank]:
-    generator, terms = torch.Generator().manual_seed(seed), {}
+    generator = torch.Generator().manual_seed(seed)
+    terms = {}
     for name, (rows, columns) in shapes.items():
-        parts = torch.randn(rank, columns, generator=generator) / math.sqrt(columns), torch.zeros(rows, rank)
-        terms[name] = LowRank(*(part.to(device).requires_grad_() for part in parts))
+        a = torch.randn(rank, columns, generator=generator) / math.sqrt(columns)
+        terms[name] = LowRank(a.to(device).requires_grad_(), torch.zeros(rows, rank, device=device, requires_grad=True))
     return terms
 
 
@@ -37,7 +40,7 @@ def adamw(parameters: Sequence[Tensor], rate: float) -> torch.optim.Optimizer:
 
 
 def schedule(step: int, steps: int) -> float:
-    """The share of the full rate: it warms up, holds, and falls in a line to 0."""
+    """Give the share of the full rate: it warms up, holds, and falls in a line to 0."""
     done = (step + 1) / steps
     return min(done / _WARM_UP, 1.0, 1.3 * (1 - done) + 0.01)
 
@@ -50,19 +53,20 @@ def fit(
     checkpoint: Path,
     progress: Progress,
 ) -> list[float]:
-    """Goes on from the checkpoint, if there is one. Gives each step's loss."""
+    """Train, from the checkpoint if there is one, and give each step's loss."""
     optimiser = adamw(parameters, rate)
     losses = restore(checkpoint, parameters, optimiser, len(batches)).tolist() if checkpoint.exists() else []
     for step in range(len(losses), len(batches)):
         progress(f"Training the {checkpoint.stem}", step, len(batches))
         optimiser.param_groups[0]["lr"] = rate * schedule(step, len(batches))
         with torch.enable_grad():
-            (found := loss(batches[step])).backward()
+            step_loss = loss(batches[step])
+            step_loss.backward()
         if not torch.nn.utils.clip_grad_norm_(parameters, 1.0).isfinite():
             raise HybridmemError(f"Training the {checkpoint.stem} diverged at step {step}.")
         optimiser.step()
         optimiser.zero_grad()
-        losses.append(found.item())
+        losses.append(step_loss.item())
         if len(losses) % _CHECKPOINT_EVERY == 0:
             save(checkpoint, parameters, optimiser, len(batches), torch.tensor(losses))
     checkpoint.unlink(missing_ok=True)
@@ -70,7 +74,7 @@ def fit(
 
 
 def save(path: Path, parameters: Sequence[Tensor], optimiser: torch.optim.Optimizer, steps: int, log: Tensor) -> None:
-    """`log` has a row for each step that is done, of `steps` in all."""
+    """Write a checkpoint. `log` has a row for each step that is done, of `steps` in all."""
     saved = {"losses": log, "steps": torch.tensor(steps)}
     for at, part in enumerate(parameters):
         saved |= {f"{at}": part.detach()} | {f"{at}.{key}": optimiser.state[part][key] for key in _MOMENTS}
@@ -104,10 +108,11 @@ def finished(out: Path, job: str, recipe: Mapping[str, Any]) -> dict[str, Any] |
 def plot(runs: Mapping[str, Sequence[float]]) -> bytes:
     from matplotlib.figure import Figure
 
-    figure, image = Figure(figsize=(5 * len(runs), 3.5), layout="constrained"), io.BytesIO()
+    figure = Figure(figsize=(5 * len(runs), 3.5), layout="constrained")
     for axes, (job, losses) in zip(figure.subplots(1, len(runs), squeeze=False)[0], runs.items(), strict=True):
         axes.plot(losses, color="0.8", linewidth=0.5)
         axes.plot([fmean(losses[max(step + 1 - _SMOOTHED_OVER, 0) : step + 1]) for step in range(len(losses))])
         axes.set(title=f"The {job}", xlabel="Step", ylabel=f"Loss, and its mean over {_SMOOTHED_OVER} steps")
+    image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)
     return image.getvalue()

@@ -7,7 +7,7 @@ _RIDGE = 1e-3
 
 
 def fit(features: torch.Tensor, groups: list[set[int]]) -> torch.Tensor:
-    """Keeping any one statement of a group is right, so a group costs only the chance that all of it is dropped."""
+    """Fit a logistic model. A group costs only the chance that all of it is dropped, since any one statement does."""
     weights = torch.zeros(features.shape[1], requires_grad=True)
     idle = sorted(set(range(len(features))).difference(*groups))
     optimiser = torch.optim.LBFGS([weights], max_iter=200, line_search_fn="strong_wolfe")

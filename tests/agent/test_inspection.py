@@ -43,6 +43,12 @@ def test_at_the_last_layer_the_jacobian_lens_is_the_logit_lens():
     close(lenses.Jacobian(model, tokens(9)[0].tolist())(model, 3, residual), lenses.logit(model, residual), 1e-3)
 
 
+def test_the_features_shown_are_those_that_changed_most():
+    sae = features.Autoencoder(3, torch.eye(3), torch.zeros(3), torch.zeros(3), torch.zeros(3), k=2)
+    rows = sae.most_changed({"old": torch.tensor([5.0, 1.0, 0.5]), "new": torch.tensor([5.0, 2.0, 3.0])})
+    assert [(row["feature"], row["old"], row["new"]) for row in rows] == [(2, 0, 3), (1, 1, 0), (0, 5, 5)]
+
+
 def train_autoencoder(model, path):
     """A top-k autoencoder on the last block's output. Gives the share of the variance that it leaves."""
     x = runs.suffix(model, runs.prefix(model, tokens(400)[0].tolist()))[0].cpu()
@@ -68,7 +74,9 @@ def test_the_page_stands_alone_and_shows_html_as_text(run, agent, chat_file, tmp
     assert trace["nights"][0]["gain"] == pytest.approx(trace["scores"]["new"] - trace["scores"]["old"])
     assert trace["reply"] == CUE + agent.notes().notes[0].text
     assert trace["sources"] == [agent.log().episodes[0].id]
-    assert trace["features"][0]["new"] != trace["features"][0]["old"]
+    changes = [abs(feature["new"] - feature["old"]) for feature in trace["features"]]
+    assert changes == sorted(changes, reverse=True)
+    assert changes[0] > 0.1
     page = (tmp_path / "page/index.html").read_text()
     assert "&lt;script&gt;alert(1)" in page
     assert not re.search(r"<script|<b>|\b(?:src|href)=", page)

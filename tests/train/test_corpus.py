@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hybridmem import InputError
-from hybridmem.config import from_preset, override, read_settings
+from hybridmem.config import from_preset, override, read_settings, resolve
 from hybridmem.host.progress import silent
 from hybridmem.model import loading
 from hybridmem.train.meta import shards, sources
@@ -65,6 +65,16 @@ def test_bad_data_is_named_and_leaves_nothing(run, tmp_path, content, message):
     error = run("prepare", tmp_path / "data", "--out", tmp_path / "out", "--preset", "tiny", status=2)
     assert re.search(message, error)
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_a_picture_in_a_folder_is_skipped_with_a_note_and_one_that_is_named_is_refused(tmp_path):
+    (tmp_path / "book.txt").write_text("A book.")
+    (tmp_path / "cover.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)))
+    notes = []
+    assert read(tmp_path, warn=notes.append) == ["A book."]
+    assert notes == [f"Skipped {tmp_path / 'cover.png'}: it is not text."]
+    with pytest.raises(InputError, match=r"cover\.png: it is not text\. Save it as UTF-8\.$"):
+        read(tmp_path / "cover.png")
 
 
 @given(st.lists(st.text(min_size=1, max_size=60), min_size=1, max_size=9))
@@ -133,8 +143,10 @@ def test_prepared_shards_train_like_the_raw_files(run, tmp_path):
 def test_a_recipe_carries_its_own_settings_and_prepare_uses_its_tokenizer(run, tmp_path, tokenizer, monkeypatch, name):
     path = resources.files("hybridmem.configs") / "recipes" / f"{name}.yaml"
     recipe = read_settings(path)
-    assert {"window", "chunk", "fast"} <= set(recipe)
-    assert {"learning_rate", "rule_learning_rate"} <= set(recipe["train"])
+    own, other = (resolve(None, preset, path, {}, None) for preset in (name.rpartition("-")[0], "tiny"))
+    assert (other.window, other.chunk, other.fast.rate) == (own.window, own.chunk, own.fast.rate)
+    assert other.train.learning_rate == recipe["train"]["learning_rate"]
+    assert other.train.rule_learning_rate == recipe["train"]["rule_learning_rate"]
     monkeypatch.setattr(loading, "load_tokenizer", lambda name, revision: {recipe["model"]: tokenizer}[name])
     (tmp_path / "book.txt").write_text("A book.")
     assert recipe["model"] in run("prepare", tmp_path / "book.txt", "--config", path, "--out", tmp_path / "shards")

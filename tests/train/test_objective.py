@@ -104,13 +104,22 @@ def test_first_order_is_exact_where_the_weights_do_not_move(model):
         close(rough[name], exact[name], 1e-9)
 
 
-def test_truncation_changes_the_gradient_and_not_the_loss(model):
-    tensors, episode, cut = somewhere(model), sessions(model, 28), using(model, truncation=3)
-    assert torch.equal(objective.losses(cut, tensors, [episode]), objective.losses(model, tensors, [episode]))
-    name = f"{model.fast_names[0]}.rate"
-    assert gradients(cut, tensors, episode)[name] != pytest.approx(
-        gradients(model, tensors, episode)[name].item(), rel=0.01
-    )
+def test_truncation_keeps_the_loss_and_cuts_the_gradient_at_every_third_chunk(model):
+    tensors, episode = somewhere(model), sessions(model, 28)
+    rate = tensors[f"{model.fast_names[0]}.rate"]
+
+    def losses_and_slopes(truncation):
+        (losses,) = objective.losses(using(model, truncation=truncation, rematerialise=0), tensors, [episode])
+        slopes = [torch.autograd.grad(loss, rate, retain_graph=True, materialize_grads=True)[0] for loss in losses]
+        return losses.tolist(), torch.stack(slopes)
+
+    exact_losses, exact = losses_and_slopes(0)
+    cut_losses, cut = losses_and_slopes(3)
+    assert cut_losses == exact_losses
+    close(cut[:3], exact[:3], 1e-9)
+    # The rate reaches a chunk only through the steps before it.
+    assert (exact == 0).nonzero().flatten().tolist() == [0]
+    assert (cut == 0).nonzero().flatten().tolist() == [0, 3, 6]
 
 
 def test_a_second_session_gains_from_the_first_only_through_promotion(model):

@@ -135,7 +135,6 @@ def estimate(config: Config, steps: int, ranks: int, dtype: torch.dtype, backend
         "bytes": memory,
         "tensor_bytes": tensor_bytes,
         "bytes_per_gpu": total_bytes,
-        "host_bytes_per_gpu": 0,
         "fits_h100": total_bytes <= H100_BYTES,
     }
 

@@ -3,8 +3,9 @@
 import gzip
 import json
 import re
+import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,7 @@ from hybridmem.errors import InputError
 from hybridmem.readers import json_values
 from hybridmem.readers.decoding import read_text
 from hybridmem.readers.limits import MAX_BYTES
+from hybridmem.readers.reading import Unusable
 from hybridmem.records import clean_text
 
 HUB = "hf:"
@@ -21,10 +23,13 @@ HUB = "hf:"
 
 @dataclass(frozen=True)
 class Reading:
+    """How to find the text in a source."""
+
     field: str = "text"
     unwrap: bool = False
     split: str = "train"
     subset: str | None = None
+    warn: Callable[[str], object] = warnings.warn
 
 
 def unwrap(text: str) -> str:
@@ -37,18 +42,24 @@ def documents(sources: Iterable[str], reading: Reading) -> Iterator[str]:
         if source.startswith(HUB):
             texts = _hub(source.removeprefix(HUB), reading)
         else:
-            texts = (text for path in _files(Path(source)) for text in _file(path, reading.field))
+            texts = _file_or_folder(Path(source), reading)
         for text in texts:
             text = clean_text(text).strip()
             if text:
                 yield unwrap(text) if reading.unwrap else text
 
 
-def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    shown = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
-    return sorted(file for file in shown if file.is_file())
+def _file_or_folder(source: Path, reading: Reading) -> Iterator[str]:
+    """Read a file, or a folder's files but for those that are hidden or are not text."""
+    for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
+        if path != source and (not path.is_file() or any(part[0] == "." for part in path.relative_to(source).parts)):
+            continue
+        try:
+            yield from _file(path, reading.field)
+        except Unusable as error:
+            if path == source:
+                raise InputError(f"{path}: {error.reason}. Save it as UTF-8.") from error
+            reading.warn(f"Skipped {path}: {error.reason}.")
 
 
 def _file(path: Path, field: str) -> Iterator[str]:

@@ -31,10 +31,10 @@ class Validation:
         self._tokens[0] -= len(sequences)
 
         self._batches = []
-        own = sequences[engine.rank :: engine.ranks]
+        share = sequences[engine.rank :: engine.ranks]
         size = model.config.train.batch
-        for first in range(0, len(own), size):
-            self._batches.append(objective.open_batch(model, [[ids] for ids in own[first : first + size]]))
+        for first in range(0, len(share), size):
+            self._batches.append(objective.open_batch(model, [[ids] for ids in share[first : first + size]]))
 
     def measure(self, tensors: Tensors) -> dict[str, Any]:
         """Return the mean loss, the loss by position, and the mean loss without inner steps."""

@@ -28,11 +28,7 @@ _TRIES = 5
 
 
 def sleep(
-    runtime: Runtime,
-    config: Config,
-    progress: Progress,
-    rehearse: bool = True,
-    limit: int | None = None,
+    runtime: Runtime, config: Config, progress: Progress, rehearse: bool = True, limit: int | None = None
 ) -> SleepReport:
     """Consolidate the pending episodes, less those that were rolled back.
 
@@ -40,20 +36,20 @@ def sleep(
     """
     memory = runtime.memory
     runtime = runtime.beside(memory, config)
-    for tries_left in reversed(range(_TRIES)):
+    tries = 0
+    while True:
+        tries += 1
         sweeping.sweep(memory)
         since = memory.moment()
         parent, episodes = _due(runtime, since.version, limit)
         if not episodes and not _wants_replay(memory, parent, config):
             return SleepReport(since.version, since.digest, [], None)
         try:
-            watched = _watching(memory, since, progress)
-            return _sleep(runtime, watched, rehearse, since, parent, episodes)
+            return _sleep(runtime, _watching(memory, since, progress), rehearse, since, parent, episodes)
         except HybridmemError:
             # What was forgotten meanwhile may have gone missing in any number of ways.
-            if memory.moment() == since or not tries_left:
+            if memory.moment() == since or tries == _TRIES:
                 raise
-    raise AssertionError
 
 
 def _sleep(

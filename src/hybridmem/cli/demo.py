@@ -75,7 +75,7 @@ def _read(options: Options, agent: "Agent", sessions: list[Path]) -> dict[str, A
     text = "".join(path.read_text("utf-8") for path in sessions)
     off = agent.score(text, mode="window").by_position
     on = agent.score(text, mode="hybrid").by_position
-    reading = [(one["end"], one["loss"], other["loss"]) for one, other in zip(off, on, strict=True)]
+    reading = [(still["end"], still["loss"], learning["loss"]) for still, learning in zip(off, on, strict=True)]
     _show(options, ["Tokens read", "Loss, learning off", "Loss, learning on"], reading)
     return {"reading": reading}
 
@@ -91,8 +91,10 @@ def _sleep_and_forget(options: Options, agent: "Agent", sessions: list[Path], se
     agent.learn(*sessions)
     slept = agent.sleep()
     names = {episode.id: Path(episode.source).name for episode in agent.log().episodes}
-    decisions = [(names[one.episode], one.reason) for one in chat_alone.decisions + slept.decisions]
-    _show(options, ["Session", "What became of it"], decisions)
+    decisions = []
+    for decision in chat_alone.decisions + slept.decisions:
+        decisions.append((names[decision.episode], decision.action, decision.reason))
+    _show(options, ["Session", "Decision", "Why"], decisions)
 
     _say(options, "", "3. A new process finds the sequel easier. The chat is in the weights too.", "")
     losses["after a sleep"] = _run(options, agent.memory.folder, "score", str(sequel))["loss"]
@@ -145,7 +147,7 @@ def _draw(results: dict[str, Any], path: Path) -> None:
     figure = Figure(figsize=(11, 3.3), layout="constrained")
     reading, sequel, prefill = figure.subplots(1, 3)
     ends, off, on = zip(*results["reading"], strict=True)
-    reading.plot(ends, [one - other for one, other in zip(off, on, strict=True)], marker="o")
+    reading.plot(ends, [still - learning for still, learning in zip(off, on, strict=True)], marker="o")
     reading.set(title="It learns as it reads", xlabel="Tokens read", ylabel="Loss saved (nats a token)")
     sequel.plot(list(results["sequel"]), list(results["sequel"].values()), marker="o")
     sequel.set(title="It keeps that until it forgets", ylabel="Loss on the sequel (nats a token)")

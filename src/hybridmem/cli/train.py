@@ -55,7 +55,7 @@ def prepare(
     from hybridmem.train.meta import shards, sources
 
     config = training_config(options)
-    texts = islice(sources.documents(paths, sources.Reading(field, unwrap, split, subset)), limit)
+    texts = islice(sources.documents(paths, sources.Reading(field, unwrap, split, subset, note)), limit)
     with show_progress() as progress:
         index = shards.write(out, texts, loading.load_tokenizer(config.model, config.revision), config.model, progress)
     totals = {key: sum(shard[key] for shard in index["shards"]) for key in ("documents", "tokens")}
@@ -105,7 +105,7 @@ def train(
         stop_at=stop_at,
         resume=resume,
         validation=validation or (),
-        reading=sources.Reading(field, unwrap),
+        reading=sources.Reading(field, unwrap, warn=note),
         deepspeed=deepspeed,
         device=options.device,
         backend=options.backend,

@@ -11,7 +11,9 @@ from torch import Tensor
 
 _MOMENTUM = 0.9
 # Keller Jordan's quintic, which lifts small singular values as fast as it can.
-_LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.7750, 2.0315
+_LINEAR = 3.4445
+_CUBIC = -4.7750
+_QUINTIC = 2.0315
 _ITERATIONS = 5
 
 
@@ -25,7 +27,7 @@ class Muon:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        """`rate` is on AdamW's scale: an update's root mean square is about a fifth of it."""
+        """Take a step. `rate` is on AdamW's scale: an update's root mean square is about a fifth of it."""
         for shape, group in self._groups.items():
             gradients = torch.stack([parameter.grad for parameter in group if parameter.grad is not None])
             ahead = gradients.lerp(self._averages[shape].lerp_(gradients, 1 - _MOMENTUM), _MOMENTUM)

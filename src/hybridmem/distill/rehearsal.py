@@ -128,8 +128,9 @@ def trainable(model: Model, rank: int, generator: torch.Generator) -> Delta:
     terms = {}
     for name in model.suffix_matrices():
         rows, columns = model.weights[f"{name}.weight"].shape
-        parts = torch.randn(rank, columns, generator=generator) / math.sqrt(3 * columns), torch.zeros(rows, rank)
-        terms[name] = LowRank(*(part.to(model.device).requires_grad_() for part in parts))
+        a = torch.randn(rank, columns, generator=generator) / math.sqrt(3 * columns)
+        b = torch.zeros(rows, rank)
+        terms[name] = LowRank(a.to(model.device).requires_grad_(), b.to(model.device).requires_grad_())
     return terms
 
 
@@ -155,20 +156,20 @@ def _loss(model: Model, material: _Material, step: Sequence[Example]) -> Tensor:
     rows = [torch.cat([material.contexts[example.context], material.inputs[example]]) for example in step]
     x = pad_sequence(rows, batch_first=True).flatten(0, 1)[packed.owners][None]
     hidden, targets = at_targets(model, x, packed, step)
-    found = F.linear(hidden, material.head).float().log_softmax(-1)
-    loss = F.nll_loss(
-        found[targets >= 0], torch.searchsorted(material.vocabulary, targets[targets >= 0]), reduction="sum"
-    )
+    log_probs = F.linear(hidden, material.head).float().log_softmax(-1)
+    taught = targets >= 0
+    loss = F.nll_loss(log_probs[taught], torch.searchsorted(material.vocabulary, targets[taught]), reduction="sum")
     holding = [example for example in step if HOLD in example.targets]
     held = torch.cat([material.held[example] for example in holding])
     wanted = F.linear(held, material.head).float().log_softmax(-1)
-    return (loss + _drift(found[targets == HOLD], wanted, step)) / STEP_TOKENS
+    return (loss + _drift(log_probs[targets == HOLD], wanted, step)) / STEP_TOKENS
 
 
-def _drift(found: Tensor, wanted: Tensor, step: Sequence[Example]) -> Tensor:
+def _drift(log_probs: Tensor, wanted: Tensor, step: Sequence[Example]) -> Tensor:
     """Compute what it costs that the log-probabilities at a step's `HOLD`s have moved."""
-    firmness = send([example.firmness for example in step for at in example.targets if at == HOLD], found.device)
-    divergence = F.kl_div(found, wanted, log_target=True, reduction="none").sum(-1)
+    by_token = [example.hold_weight for example in step for target in example.targets if target == HOLD]
+    hold_weight = send(by_token, log_probs.device)
+    divergence = F.kl_div(log_probs, wanted, log_target=True, reduction="none").sum(-1)
     # The divergence sees only the tokens that are likely here. Other texts make others likely, so all are held.
-    spread = (found - wanted).var(-1)
-    return torch.where(firmness > 0, firmness * (divergence + _SPREAD * spread), divergence).sum()
+    spread = (log_probs - wanted).var(-1)
+    return torch.where(hold_weight > 0, hold_weight * (divergence + _SPREAD * spread), divergence).sum()

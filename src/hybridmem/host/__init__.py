@@ -1,1 +1,1 @@
-"""What every layer needs of the machine: its files, its hardware, and a way to report progress."""
+"""What every layer needs of the machine: its files, its downloads, its hardware, and a way to report progress."""

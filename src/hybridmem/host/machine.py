@@ -24,18 +24,19 @@ def describe(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
 
 
 def clock(device: torch.device) -> float:
-    """Seconds, once the device has finished its queue."""
+    """Read the clock, in seconds, once the device has finished its queue."""
     if device.type == "cuda":
         torch.cuda.synchronize(device)
     return time.perf_counter()
 
 
 def peak_bytes(device: torch.device) -> int | None:
-    """On a GPU, the most that tensors held. On a CPU, the most that this whole process did."""
+    """Give the most that tensors have held on a GPU, or that this whole process has on a CPU."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     # Linux's ru_maxrss starts from the parent's, so it comes second.
-    if peak := _field("/proc/self/status", "VmHWM"):
+    peak = _field("/proc/self/status", "VmHWM")
+    if peak:
         return int(peak.split()[0]) * 1024
     if sys.platform == "darwin":
         import resource
@@ -58,8 +59,8 @@ def free_bytes(device: torch.device) -> int | None:
 
 
 def _field(file: str, name: str) -> str | None:
-    found = Path(file).exists() and re.search(rf"^{name}\s*:\s*(.+)$", Path(file).read_text(), re.MULTILINE)
-    return found[1] if found else None
+    match = Path(file).exists() and re.search(rf"^{name}\s*:\s*(.+)$", Path(file).read_text(), re.MULTILINE)
+    return match[1] if match else None
 
 
 def _version(package: str) -> str | None:

@@ -1,1 +1,1 @@
-"""What a sleep changed inside the model. One file for each method, none of which reads a memory."""
+"""What a sleep changed inside the model. Each method has a file, and `readout` runs them all on one question."""

@@ -13,7 +13,7 @@ _NUDGE = 0.1
 
 
 def logit(model: Model, residual: Tensor) -> Tensor:
-    """As if the model ended here."""
+    """Give the logits that the model would, if it ended here."""
     return llama.head(model, residual[None])[0]
 
 
@@ -32,12 +32,10 @@ class Jacobian:
     def __call__(self, model: Model, layer: int, residual: Tensor) -> Tensor:
         def nudged(sign: float) -> Tensor:
             def edit(at: int, site: str, value: Tensor) -> Tensor:
+                if (at, site) != (layer, "residual"):
+                    return value
                 # The first token is the sink, whose residual is like no other's.
-                return (
-                    torch.cat([value[:1], value[1:] + sign * _NUDGE * residual])
-                    if (at, site) == (layer, "residual")
-                    else value
-                )
+                return torch.cat([value[:1], value[1:] + sign * _NUDGE * residual])
 
             return runs.suffix(model, self._x, edit)[0][1:].mean(0)
 

@@ -42,7 +42,7 @@ def patch(exchange: Exchange, model: Model, source: Run, cells: Sequence[Cell]) 
 
 
 def affected(exchange: Exchange, new: Model, old: Run) -> list[tuple[Cell, float]]:
-    """Most affected first: by the size of the change in each cell, along the gradient of the answer's logit."""
+    """Rank the cells by the size of their change along the gradient of the answer's logit, the largest first."""
     with torch.enable_grad():
         run = exchange.run(new, lambda layer, site, value: value if value.requires_grad else value.requires_grad_())
         sites = [site for site in run.activations if site[1] in _MODULES]
@@ -57,9 +57,13 @@ def affected(exchange: Exchange, new: Model, old: Run) -> list[tuple[Cell, float
 
 
 def remove(exchange: Exchange, model: Model, new: Run, old: Run, ranked: Sequence[Cell]) -> list[Step]:
-    """Twice as many sites at each step, until the answer is gone. The control draws its sites from the same
-    stretch of the reply, since those of the prompt would make it too easy."""
-    rng, steps, count = random.Random(0), list[Step](), 1
+    """Patch twice as many cells at each step, until the answer is gone.
+
+    The control draws its cells from the reply alone, since those of the prompt would make it too easy.
+    """
+    rng = random.Random(0)
+    steps: list[Step] = []
+    count = 1
     pool = [cell for cell in ranked if cell[2] >= exchange.first]
 
     def is_gone(run: Run) -> bool:
@@ -68,15 +72,14 @@ def remove(exchange: Exchange, model: Model, new: Run, old: Run, ranked: Sequenc
     while count <= len(pool) and not (steps and steps[-1].removed):
         best = patch(exchange, model, old, ranked[:count])
         drawn = [patch(exchange, model, old, rng.sample(pool, count)) for _ in range(_DRAWS)]
-        steps.append(
-            Step(count, best.score, is_gone(best), fmean(run.score for run in drawn), fmean(map(is_gone, drawn)))
-        )
+        random_score = fmean(run.score for run in drawn)
+        steps.append(Step(count, best.score, is_gone(best), random_score, fmean(map(is_gone, drawn))))
         count *= 2
     return steps
 
 
 def by_layer(exchange: Exchange, model: Model, new: Run, old: Run) -> dict[int, float]:
-    """The nats that the answer loses when all of one layer is put back."""
+    """Give the nats that the answer loses when all of one layer is put back."""
     positions = range(len(exchange.ids) - 1)
     cells = {layer: [(layer, module, at) for module in _MODULES for at in positions] for layer in model.suffix}
     return {layer: new.score - patch(exchange, model, old, chosen).score for layer, chosen in cells.items()}

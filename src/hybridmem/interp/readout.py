@@ -1,77 +1,68 @@
 """Every method on one question, each beside its controls: the old version, and a question about something else."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
+from importlib import resources
 from typing import Any
 
 import torch
+from jinja2 import Environment, StrictUndefined
+from torch import Tensor
 
-from hybridmem.engine.template import Template
 from hybridmem.interp import lenses, patching
 from hybridmem.interp.features import Autoencoder
 from hybridmem.interp.runs import Exchange
 from hybridmem.model.llama import Model
-from hybridmem.records import CUE
 
 CONTROL = "What did I say about the weather on Neptune?"
-_SITES, _FEATURES = 8, 8
+_SITES = 8
 
 
 @torch.no_grad()
-def trace(
-    versions: Sequence[Model],
-    template: Template,
-    question: str,
-    reply: str,
-    jacobian: lenses.Jacobian,
-    sae: Autoencoder | None,
+def explain(
+    old: Model, new: Model, asked: Exchange, control: Exchange, jacobian: lenses.Jacobian, sae: Autoencoder | None
 ) -> dict[str, Any]:
-    """`versions` ends with the one under study, after its parent."""
-    new, old, opening = versions[-1], versions[-2], CUE if reply.startswith(CUE) else ""
-    asked, other = (Exchange(new, template, text, opening, reply.removeprefix(opening)) for text in (question, CONTROL))
-    after, before = asked.run(new), asked.run(old)
+    """Find where `new` holds an answer that `old` lacks. `control` forces the same reply after another question."""
+    runs = {"new": asked.run(new), "old": asked.run(old), "control": control.run(new)}
     # The token that gained most is the one that the fact is about.
-    key = int((after.log_chances - before.log_chances).argmax())
-    token, ranked = int(asked.targets[key]), patching.affected(asked, new, before)
-    views = {"new": (new, asked, after), "old": (old, asked, before), "control": (new, other, other.run(new))}
-    residuals = {
-        name: {layer: run.activations[layer, "residual"][exchange.first + key] for layer in model.suffix}
-        for name, (model, exchange, run) in views.items()
-    }
-    losses, elsewhere = (
-        patching.by_layer(asked, new, after, before),
-        patching.by_layer(other, new, views["control"][2], other.run(old)),
-    )
-    found = {
-        "question": question,
-        "reply": reply,
-        "given": after.given,
-        "key_token": template.decode([token]),
-        "scores": {name: run.score for name, (_, _, run) in views.items()},
-        "by_version": [{"score": asked.run(model).score, "control": other.run(model).score} for model in versions],
-        "sites": [
-            {"layer": layer, "module": module, "at": template.decode(asked.ids[at : at + 1]), "effect": effect}
-            for (layer, module, at), effect in ranked[:_SITES]
-        ],
-        "patching": [asdict(step) for step in patching.remove(asked, new, after, before, [cell for cell, _ in ranked])],
-        "layers": [
-            {
-                "layer": layer,
-                "loss": losses[layer],
-                "control_loss": elsewhere[layer],
-                "logit": {name: lenses.rank(lenses.logit(new, held[layer]), token) for name, held in residuals.items()},
-                "jacobian": {
-                    name: lenses.rank(jacobian(views[name][0], layer, held[layer]), token)
-                    for name, held in residuals.items()
-                },
-            }
-            for layer in new.suffix
-        ],
+    key = int((runs["new"].log_chances - runs["old"].log_chances).argmax())
+    token = int(asked.targets[key])
+
+    def residuals(layer: int) -> dict[str, Tensor]:
+        firsts = {"new": asked.first, "old": asked.first, "control": control.first}
+        return {name: run.activations[layer, "residual"][firsts[name] + key] for name, run in runs.items()}
+
+    losses = patching.by_layer(asked, new, runs["new"], runs["old"])
+    control_losses = patching.by_layer(control, new, runs["control"], control.run(old))
+    layers = []
+    for layer in new.suffix:
+        by_logit = {}
+        by_jacobian = {}
+        for name, residual in residuals(layer).items():
+            by_logit[name] = lenses.rank(lenses.logit(new, residual), token)
+            by_jacobian[name] = lenses.rank(jacobian(old if name == "old" else new, layer, residual), token)
+        patched = {"layer": layer, "loss": losses[layer], "control_loss": control_losses[layer]}
+        layers.append(patched | {"logit": by_logit, "jacobian": by_jacobian})
+
+    ranked = patching.affected(asked, new, runs["old"])
+    sites = []
+    for (layer, module, position), effect in ranked[:_SITES]:
+        sites.append({"layer": layer, "module": module, "at": asked.pieces[position], "effect": effect})
+    steps = patching.remove(asked, new, runs["new"], runs["old"], [cell for cell, _ in ranked])
+    findings = {
+        "given": runs["new"].given,
+        "key_token": asked.pieces[asked.first + 1 + key],
+        "scores": {name: run.score for name, run in runs.items()},
+        "sites": sites,
+        "patching": list(map(asdict, steps)),
+        "layers": layers,
     }
     if sae:
-        active = {name: sae.encode(held[sae.layer]) for name, held in residuals.items()}
-        moved = (active["new"] - active["old"]).abs().topk(min(_FEATURES, len(sae.bias))).indices.tolist()
-        found["features"] = [
-            {"feature": at} | {name: float(values[at]) for name, values in active.items()} for at in moved
-        ]
-    return found
+        findings["features"] = sae.most_changed(residuals(sae.layer))
+    return findings
+
+
+def page(findings: dict[str, Any]) -> str:
+    """Render one HTML page that loads nothing else."""
+    source = (resources.files("hybridmem.interp") / "page.html").read_text("utf-8")
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    return environment.from_string(source).render(findings)

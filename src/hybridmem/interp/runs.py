@@ -31,22 +31,24 @@ class Run:
 
 
 class Exchange:
-    """`opening` begins the reply and is not scored, so that losing a mere form of words counts for nothing."""
+    """A question and its answer. `opening` begins the reply and is not scored, since it is only a form of words."""
 
     @torch.no_grad()
     def __init__(self, model: Model, template: Template, question: str, opening: str, answer: str) -> None:
         tokens = template.conversation([Turn("user", question), Turn("assistant", opening + answer)])
-        own = [at for at, (turn, end) in enumerate(tokens.places) if turn == 1 and end > len(opening)]
-        self.ids, self.first = tokens.ids[: own[-1] + 1], own[0] - 1
-        """The tokens, and the position that predicts the answer's first."""
-        self.targets = torch.tensor(self.ids[own[0] :], device=model.device)
+        scored = [at for at, (turn, end) in enumerate(tokens.places) if turn == 1 and end > len(opening)]
+        self.ids = tokens.ids[: scored[-1] + 1]
+        self.pieces = [template.decode([token]) for token in self.ids]
+        self.first = scored[0] - 1
+        """The position that predicts the answer's first token."""
+        self.targets = torch.tensor(self.ids[scored[0] :], device=model.device)
         self._x = prefix(model, self.ids[:-1])
 
     def run(self, model: Model, edit: Edit | None = None) -> Run:
         hidden, activations = suffix(model, self._x, edit)
-        found = llama.head(model, hidden[self.first :]).log_softmax(-1)
-        chances = found.gather(1, self.targets[:, None])[:, 0]
-        return Run(activations, chances, bool((found.argmax(-1) == self.targets).all()))
+        log_probs = llama.head(model, hidden[self.first :]).log_softmax(-1)
+        given = bool((log_probs.argmax(-1) == self.targets).all())
+        return Run(activations, log_probs.gather(1, self.targets[:, None])[:, 0], given)
 
 
 def prefix(model: Model, ids: Sequence[int]) -> Tensor:

@@ -27,7 +27,6 @@ def take(model: Model, before: Delta, after: Delta) -> Snapshot:
     neurons = []
     for layer, (changed, base) in energies.items():
         shares, indices = (changed / base.clamp_min(1e-30)).sqrt().topk(min(_NEURONS, len(base)))
-        neurons += [
-            (layer, index, round(share, 6)) for index, share in zip(indices.tolist(), shares.tolist(), strict=True)
-        ]
+        for index, share in zip(indices.tolist(), shares.tolist(), strict=True):
+            neurons.append((layer, index, round(share, 6)))
     return Snapshot(matrices, sorted(neurons, key=lambda neuron: -neuron[2])[:_NEURONS])
