@@ -12,7 +12,6 @@ from typing import Any
 from hybridmem.eval.protocol import Bench
 from hybridmem.eval.tasks._conversations import load_facts, tell
 from hybridmem.records import Episode, Turn
-from hybridmem.store import archive
 from hybridmem.store.memory import Memory
 
 # A child's peak memory starts from its parent's, so a small process stands between.
@@ -46,11 +45,12 @@ def measure(bench: Bench, episodes: int, megabytes: int) -> dict[str, Any]:
     talks = [tell(rng.sample(facts, 3), seed) for seed in range(100)]
     (scratch / "first.txt").write_text(facts[0])
     bench.agent("memory").learn(scratch / "first.txt")
-    with Memory(scratch / "memory").database.write() as db:
+    memory = Memory(scratch / "memory")
+    with memory.database.write():
         for number in range(episodes - 1):
             progress("Storing episodes", number, episodes)
             turns = (Turn("user", f"This is chat {number}."), *(Turn(**turn) for turn in rng.choice(talks)))
-            archive.add(db, Episode(f"chat {number}", turns), "file")
+            memory.archive.add(Episode(f"chat {number}", turns), "file")
     result: dict[str, Any] = {
         " ".join(command): median(_run(*command, "--memory", scratch / "memory")[0] for _ in range(3))
         for command in (["log"], ["log", "--json"], ["search", "my favorite cheese"])

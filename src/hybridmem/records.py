@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hybridmem.errors import InputError
 
@@ -93,14 +93,21 @@ class Episode:
 
     @property
     def is_document(self) -> bool:
-        return self.turns[0].role == DOCUMENT
+        return bool(self.turns) and self.turns[0].role == DOCUMENT
 
     def time(self, turn: int) -> str:
         return (self.times and self.times[turn]) or self.date or self.stored
 
+    def said(self, turn: int) -> str:
+        """Give the time that tells one telling of a turn from another, or nothing. A document's is its day."""
+        if self.times:
+            return self.times[turn]
+        return (self.date or "")[: 10 if self.is_document else None]
+
     def local_time(self, turn: int) -> datetime | None:
-        """When a turn was said, on the speaker's own clock, if the source tells."""
-        if not (said := (self.times and self.times[turn]) or self.date):
+        """Give when a turn was said, on the speaker's own clock, if the source tells."""
+        said = (self.times and self.times[turn]) or self.date
+        if not said:
             return None
         zone = timezone(timedelta(minutes=self.offsets[turn] if self.offsets else 0))
         return datetime.fromisoformat(said).astimezone(zone)
@@ -149,13 +156,11 @@ class Note:
     current: bool = True
     """False once the user has corrected it, or has deleted it from its file."""
     kind: str = "fact"
-    questions: tuple[str, ...] = ()
     speaker: str = ""
     """Who said it, in a transcript."""
     turn: int = 0
     start: int = 0
     """Where it stands in that turn."""
-    support: float = 1.0
     role: str = "user"
     """user, assistant or document. A reply can be searched and forgotten, but is no fact about the user."""
     before: str = ""
@@ -164,8 +169,8 @@ class Note:
     """The text of the note that it was given to correct."""
     name: str = ""
     """The name of a definition, or the label of a line, as in "Password: ..."."""
-    source: str = ""
     title: str = ""
+    source: str = ""
     local: str | None = None
     """When it was said, on the speaker's own clock, if its source tells."""
     number: int = 0
@@ -175,6 +180,11 @@ class Note:
     @property
     def end(self) -> int:
         return self.start + len(self.text)
+
+    @property
+    def label(self) -> str:
+        """Give the label or the speaker of its line. Either is part of what it says."""
+        return "" if self.kind == "code" else self.name or self.speaker
 
     @property
     def labelled(self) -> str:
@@ -205,6 +215,17 @@ class Context:
     text: str
     sources: list[str]
     notes: list[str]
+
+
+class TraceSummary(NamedTuple):
+    """What a sleep needs to know of a stretch's trace, to weigh it against all the others without opening it."""
+
+    digest: str
+    tokens: int
+    rank: int
+    """Of its delta. It is 0 if that was not finite."""
+    worth: float
+    signature: str
 
 
 @dataclass(frozen=True)

@@ -345,13 +345,14 @@ def test_whatever_a_search_finds_can_be_forgotten_by_its_id(agent, word):
 def test_a_forget_on_a_full_disk_says_what_is_true_and_leaves_a_memory_that_works(agent, monkeypatch, failing, erased):
     def full(self, sql, *values):
         if sql.startswith(failing):
-            raise sqlite3.OperationalError("database or disk is full")
+            with self.write():
+                raise sqlite3.OperationalError("database or disk is full")
         return execute(self, sql, *values)
 
-    execute = database._Connection.execute
+    execute = database.Database.change
     agent.learn(write("kite.txt", KITE), write("pin.txt", PIN))
     agent.sleep(rehearse=False)
-    monkeypatch.setattr(database._Connection, "execute", full)
+    monkeypatch.setattr(database.Database, "change", full)
     if erased:
         report = agent.forget(matching="4482")
         assert "It is erased" in report.warning and "disk is full" in report.warning

@@ -200,8 +200,7 @@ def test_the_marks_of_two_memories_have_nothing_in_common(memory, tmp_path):
         assert not [
             mark for mark in (*added.marks, added.digest, added.id) if mark.encode() in one.database.path.read_bytes()
         ]
-        with one.database.read() as db:
-            found.append(set(db.execute("SELECT mark FROM forgotten")))
+        found.append(set(one.database.column("SELECT mark FROM forgotten")))
     assert found[0] and not found[0] & found[1]
 
 
@@ -315,7 +314,7 @@ def test_a_forgotten_note_leaves_open_forks_and_later_replies(agent, tmp_path):
 def test_a_forget_that_fails_half_way_changes_nothing(agent, learn, monkeypatch):
     learn(V1)
     name, before = note(agent, "4471"), snapshot(agent._runtime.memory.folder)
-    monkeypatch.setattr(archive, "insert", lambda *_: 1 / 0)
+    monkeypatch.setattr(archive.Archive, "shorten", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         agent.forget(name)
     assert snapshot(agent._runtime.memory.folder) == before

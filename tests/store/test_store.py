@@ -161,8 +161,8 @@ def test_a_failure_in_the_middle_of_a_query_releases_the_lock(tmp_path, mode):
     memory = Memory(tmp_path)
     for text in ("one", "two", "three"):
         add(memory, text)
-    with pytest.raises(KeyError), getattr(memory.database, mode)() as db:
-        rows = db.execute("SELECT id FROM episodes")
+    with pytest.raises(KeyError), getattr(memory.database, mode)():
+        rows = memory.archive.contents()
         raise KeyError(next(rows))
     with closing(sqlite3.connect(tmp_path / "memory.db", timeout=0)) as other:
         other.execute("BEGIN EXCLUSIVE")

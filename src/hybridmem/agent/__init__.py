@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from hybridmem import readers, weights
-from hybridmem.agent import asking, forgetting, inspection, learning, merging, noting, sleeping, verification
+from hybridmem.agent import asking, forgetting, inspection, learning, merging, sleeping, verification
 from hybridmem.agent.runtime import Runtime
 from hybridmem.agent.sessions import Session
 from hybridmem.config import Config, resolve
@@ -180,11 +180,11 @@ class Agent:
 
     def remember(self, text: str, *, date: str | None = None, replaces: str | None = None) -> NoteList:
         """Store one fact, which can be asked about at once. `replaces` is the id of a note that it corrects."""
-        return NoteList(noting.remember(self._runtime, text, date, replaces))
+        return NoteList(learning.remember(self._runtime, text, date, replaces))
 
     def notes(self, text: str | None = None, *, all: bool = False) -> NoteList:
         """What it remembers, oldest first, or the best matches for `text`. `all` adds what has been replaced."""
-        return NoteList(noting.notes(self._runtime, text, all))
+        return NoteList(learning.notes(self._runtime, text, all))
 
     def context(self, text: str, *, max_tokens: int | None = None) -> Context:
         """The standing instructions and notes to put in another model's prompt, for its reply to `text`."""

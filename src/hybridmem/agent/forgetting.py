@@ -1,18 +1,20 @@
-"""A forget: erase what its plan lists, and make a new head from the rest."""
+"""A forget: erase what its plan lists, save the work that holds none of it, and make a new head from the rest."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import replace
 
-from hybridmem.agent import sleeping, studying, withdrawal
+from hybridmem.agent import sleeping, traces
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import HybridmemError
 from hybridmem.host.progress import Progress
 from hybridmem.recall import rarity
 from hybridmem.records import ForgetReport
+from hybridmem.sleep import stretches
 from hybridmem.store import database, erasure, planning, sweeping
-from hybridmem.store.memory import Memory
-from hybridmem.store.versions import dump_config
+from hybridmem.store.memory import TRACE, Memory
 
 
 def request(
@@ -23,8 +25,13 @@ def request(
 
 def erase(memory: Memory, request: planning.Request, token: str | None) -> ForgetReport:
     """Erase what was asked for, and then every file that was derived from it."""
-    with withdrawal.saving_work(memory):
-        forgotten, versions = erasure.erase(memory, request, token)
+    forgotten, versions, shortened = erasure.erase(memory, request, token)
+    # Nothing may keep the sweep from running, not even a lack of memory. What this fails to save is made again.
+    with suppress(Exception):
+        renamed: dict[str, str] = {}
+        for episode in shortened:
+            renamed |= _hand_over(memory, episode)
+        traces.withdraw(memory, renamed)
     try:
         warning = sweeping.sweep(memory)
     except HybridmemError as error:
@@ -38,9 +45,6 @@ def rebuild(runtime: Runtime, erased: ForgetReport, progress: Progress) -> Forge
     if erased.version is not None or not erased.erased_versions:
         return erased
     try:
-        built = _already_built(runtime)
-        if built:
-            return replace(erased, **asdict(runtime.memory.versions.rollback(built)))
         report = sleeping.sleep(runtime, runtime.config, progress)
     except HybridmemError as error:
         cause = str(error).removesuffix(database.UNCHANGED).strip()
@@ -49,18 +53,31 @@ def rebuild(runtime: Runtime, erased: ForgetReport, progress: Progress) -> Forge
     return replace(erased, version=report.version, digest=report.digest)
 
 
-def _already_built(runtime: Runtime) -> int | None:
-    """Find a version that is the one sleep on the survivors, as when all that came after a first sleep is forgotten."""
-    memory = runtime.memory
-    history = memory.history()
-    by_date = sorted(history.episodes, key=lambda episode: episode.date)
-    survivors = [episode.id for episode in by_date if not episode.rolled_back]
-    for version in history.versions:
-        if version.parent is None and version.episodes == survivors:
-            record = memory.versions.record(version.id)
-            adapters = studying.digests(memory.studies.slots(version.id))
-            same_settings = dump_config(record.config) == dump_config(runtime.config)
-            alike = record.rehearsed and record.format == database.FORMAT and same_settings
-            if alike and studying.are_there(memory, [record.digest, *adapters]):
-                return version.id
-    return None
+def _hand_over(memory: Memory, shortened: erasure.Shortened) -> dict[str, str]:
+    """Give a shortened episode the traces and adapters of its unchanged stretches. Return their old and new keys."""
+    old, rest, slots = shortened
+    paths = list(memory.traces.glob(f"{old}-{TRACE}*.safetensors"))
+    if not paths:
+        return {}
+    cut = stretches.cut(rest)
+    digests = {stretch.digest for stretch in cut}
+    unchanged = set()
+    for path in paths:
+        digest = path.stem.rpartition("_")[2]
+        if digest in digests:
+            path.rename(path.with_name(path.name.replace(old, rest.id, 1)))
+            unchanged.add(digest)
+
+    recited = list(memory.notebook.get([slot.note for _, slot in slots]).values())
+    untouched = set()
+    for stretch, notes in zip(cut, stretches.share_out(cut, recited), strict=True):
+        if stretch.digest in unchanged:
+            untouched.update(note.id for note in notes)
+    by_recipe = defaultdict(list)
+    for recipe, slot in slots:
+        # An older format's adapter may recite the notes of several stretches.
+        if slot.note in untouched and not recipe.startswith("old "):
+            by_recipe[recipe].append(slot)
+    for recipe, kept in by_recipe.items():
+        memory.studies.begin(rest.id, recipe, kept)
+    return {f"{old}-{digest}": f"{rest.id}-{digest}" for digest in unchanged}

@@ -1,15 +1,21 @@
-"""Stores episodes and indexes their notes. The base reads them only when it sleeps."""
+"""Stores episodes and single facts, and lists their notes. The base reads them only when it sleeps."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
+from hybridmem.agent import asking
 from hybridmem.agent.runtime import Runtime
-from hybridmem.records import Episode, LearnReport, Skipped, clean_text
+from hybridmem.errors import InputError
+from hybridmem.records import LONGEST_FACT, Episode, LearnReport, Note, Skipped, Turn, clean_text, offset, timestamp
+from hybridmem.store import marks, search, sources
 from hybridmem.store.novelty import Origin
+
+_MATCHES = 10
 
 
 def learn(
@@ -24,10 +30,13 @@ def learn(
     report = LearnReport([], [])
     if not episodes:
         return report
-    places = _places(episodes, roots or {})
+    roots = roots or {}
+    places = _places(episodes, roots)
     runtime.create()
-    memory.archive.locate(list((roots or {}).values()))
-    if origin == "again" and memory.archive.give_up_other_keys():
+    for root in roots.values():
+        for old, new in sources.locate(memory.database, root).items():
+            sources.move(memory.database, old, new)
+    if origin == "again" and marks.give_up_other_keys(memory.database):
         report.warnings.append("What this memory forgot with another key can be learned again from now on.")
     seen = Counter[str]()
     for done, episode in enumerate(episodes):
@@ -44,6 +53,35 @@ def learn(
             report.episodes.extend(filter(None, [memory.archive.summary(stored.id)]))
     runtime.index.complete(runtime.progress)
     return replace(report, warnings=list(dict.fromkeys(report.warnings)))
+
+
+def remember(runtime: Runtime, text: str, date: str | None, replaces: str | None) -> list[Note]:
+    """Store a fact as it was typed, and give its notes."""
+    if len(text) > LONGEST_FACT or not text.strip():
+        raise InputError(f"A fact has 1 to {LONGEST_FACT:,} characters. For a longer text, use learn.")
+    memory = runtime.memory
+    said = _parse_date(date)
+    if replaces is not None:
+        # A wrong id must not make a new memory.
+        memory.notebook.resolve(replaces)
+    episode = Episode("remember", (Turn("user", clean_text(text).strip()),), timestamp(said), offsets=(offset(said),))
+    runtime.create()
+    memory.archive.remember(episode, replaces)
+    runtime.index.complete(runtime.progress)
+    return memory.notebook.of(episode.id)
+
+
+def notes(runtime: Runtime, text: str | None, everything: bool) -> list[Note]:
+    """List the notes, or the best matches for `text`. With `everything`, add those that are no longer current."""
+    if text is not None and not text.strip():
+        raise InputError("Give some text to match, or none to list every note.")
+    if text is None:
+        return [note for note in runtime.memory.notebook.listed() if everything or note.current]
+    matches = asking.relevant(runtime, text)[:_MATCHES]
+    if everything:
+        hits = search.find(runtime.memory.database, text, _MATCHES)
+        matches += runtime.memory.notebook.numbered([hit.number for hit in hits if not hit.current])
+    return matches
 
 
 def roots_of(paths: Sequence[Path]) -> dict[str, str]:
@@ -66,3 +104,14 @@ def _places(episodes: Sequence[Episode], roots: Mapping[str, str]) -> dict[str, 
         elif "." in roots and source != "stdin":
             places[source] = str(Path(roots["."], source))
     return places
+
+
+def _parse_date(date: str | None) -> datetime:
+    """Parse a date. With no time zone, it is in this machine's."""
+    try:
+        moment = datetime.now() if date is None else datetime.fromisoformat(date.strip())
+        moment = moment if moment.tzinfo else moment.astimezone()
+        timestamp(moment)
+    except (ValueError, OverflowError, OSError) as error:
+        raise InputError(f"{date!r} is not a date. Write it as 2026-03-09, or as 2026-03-09T20:30-07:00.") from error
+    return moment

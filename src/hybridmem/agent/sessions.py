@@ -17,7 +17,7 @@ from hybridmem.errors import DamageError, InputError
 from hybridmem.model import state as states
 from hybridmem.model.sampling import Sampling
 from hybridmem.records import MAX_EPISODE_CHARACTERS, Answer, Episode, EpisodeSummary, Turn, clean_text
-from hybridmem.store import archive, blobs
+from hybridmem.store import blobs
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -49,8 +49,7 @@ class Session:
     @classmethod
     def resume(cls, runtime: Runtime, recall: str, name: str) -> "Session":
         journal = runtime.memory.journal
-        with runtime.memory.database.read() as db:
-            name = archive.resolve(db, name)
+        name = runtime.memory.archive.resolve(name)
         lock = journal.claim(name) if journal.draft(name) else None
         if lock is None or (draft := journal.draft(name)) is None:
             raise InputError(f"{name} is not an open session. `hybridmem log` lists those.")

@@ -17,7 +17,7 @@ from hybridmem.model import calibration
 from hybridmem.records import Audit, Decision, SleepReport
 from hybridmem.sleep.consolidation import GeneralText, Session, consolidate
 from hybridmem.sleep.selection import Verdict
-from hybridmem.store import database, sweeping
+from hybridmem.store import sweeping
 from hybridmem.store.database import Moment
 from hybridmem.store.memory import Memory
 from hybridmem.store.studies import Study
@@ -126,8 +126,7 @@ def _wants_replay(memory: Memory, head: int | None, config: Config) -> bool:
 
 def _watching(memory: Memory, since: Moment, progress: Progress) -> Progress:
     def report(stage: str, done: int, total: int) -> None:
-        with memory.database.read() as db:
-            database.require(db, since)
+        memory.database.require(since)
         progress(stage, done, total)
 
     return report

@@ -16,12 +16,11 @@ from hybridmem.agent.runtime import Runtime
 from hybridmem.host.progress import Progress
 from hybridmem.model.trace import Trace
 from hybridmem.recall import reciting
-from hybridmem.records import Episode, Note, StatementDecision
+from hybridmem.records import Episode, Note, StatementDecision, TraceSummary
 from hybridmem.sleep import gates, selection, stretches
 from hybridmem.sleep.stretches import Stretch
 from hybridmem.store import blobs
 from hybridmem.store.memory import Memory
-from hybridmem.store.studies import Reading as TraceSummary
 from hybridmem.store.studies import Slot, Study
 from hybridmem.weights import Adapter, Delta
 

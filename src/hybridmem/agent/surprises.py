@@ -12,10 +12,9 @@ from hybridmem.agent.runtime import Runtime
 from hybridmem.engine import session
 from hybridmem.errors import InputError
 from hybridmem.model.trace import Trace
-from hybridmem.records import Decision, Episode, Note, Turn, clean_text
+from hybridmem.records import Decision, Episode, Note, TraceSummary, Turn, clean_text
 from hybridmem.sleep import gates, selection
-from hybridmem.store import archive, cutting
-from hybridmem.store.studies import Reading as TraceSummary
+from hybridmem.store import cutting
 from hybridmem.store.studies import Study
 
 PART = 6000
@@ -27,8 +26,7 @@ _PIECE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--[\p{Han}\p{Hirag
 def of_episode(runtime: Runtime, name: str, part: int) -> dict[str, Any]:
     """Show a part of an episode, with the decision of the head's sleep, or else the one that it would get alone."""
     memory = runtime.memory
-    with memory.database.read() as db:
-        episode = traces.stored(memory, archive.resolve(db, name))
+    episode = traces.stored(memory, memory.archive.resolve(name))
     summaries, trace = studying.read(runtime, episode, lambda share: runtime.progress("Reading", int(100 * share), 100))
     notes = memory.notebook.told(episode.id)
     lineage = memory.versions.lineage(memory.moment().version)

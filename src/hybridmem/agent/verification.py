@@ -16,7 +16,7 @@ from hybridmem.model.trace import Trace
 from hybridmem.records import Verification
 from hybridmem.sleep import selection, stretches
 from hybridmem.sleep.consolidation import Session, consolidate
-from hybridmem.store import archive, blobs, database, search, sweeping
+from hybridmem.store import blobs, search, sweeping
 from hybridmem.store.memory import Identity, Memory
 from hybridmem.store.studies import Slot
 
@@ -33,8 +33,7 @@ def verify(runtime: Runtime, rebuild: bool) -> Verification:
     faults = _archive_faults(memory) + _init_faults(memory, identity)
     if rebuild and not faults:
         _rebuild(runtime, faults, repairs)
-    with memory.database.read() as db:
-        digests = sweeping.adapters_in_use(db)
+    digests = sweeping.adapters_in_use(memory)
     faults += [fault for digest in sorted(digests) for fault in _damage(memory.adapter_file(digest), digest)]
     faults += [fault for path in _caches(memory) for fault in _damage(path, None)]
     return Verification(not faults, list(dict.fromkeys(faults)), repairs)
@@ -63,9 +62,11 @@ def _drop_damaged_caches(memory: Memory) -> list[str]:
 
 def _archive_faults(memory: Memory) -> list[str]:
     path = memory.database.path
-    with memory.database.read() as db:
-        faults = [f"{path} is damaged: {line}" for (line,) in db.execute("PRAGMA integrity_check(5)") if line != "ok"]
-        faults += [f"Episode {row[0]} in {path} is damaged." for row in archive.contents(db) if not archive.decode(row)]
+    lines = memory.database.column("PRAGMA integrity_check(5)")
+    faults = [f"{path} is damaged: {line}" for line in lines if line != "ok"]
+    for name, episode in memory.archive.contents():
+        if isinstance(episode, str):
+            faults.append(f"Episode {name} in {path} is damaged.")
     return faults + ([] if search.is_whole(memory.database) else [f"The search index in {path} is damaged."])
 
 
@@ -78,10 +79,10 @@ def _index_again(runtime: Runtime) -> list[str]:
 
 
 def _drop_damaged_merges(memory: Memory) -> list[str]:
-    with memory.database.write() as db:
-        merged = db.execute("SELECT id, merged FROM versions WHERE merged != digest").fetchall()
+    with memory.database.write():
+        merged = memory.database.rows("SELECT id, merged FROM versions WHERE merged != digest")
         damaged = [number for number, digest in merged if _damage(memory.adapter_file(digest), digest)]
-        db.executemany("UPDATE versions SET merged = NULL WHERE id = ?", zip(damaged))
+        memory.database.change_each("UPDATE versions SET merged = NULL WHERE id = ?", zip(damaged))
     return [f"Dropped the merged adapter of version {number}, which is made again when needed." for number in damaged]
 
 
@@ -145,7 +146,7 @@ def _rebuild(runtime: Runtime, faults: list[str], repairs: list[str]) -> None:
         for digest, tensors in files.items():
             path = memory.adapter_file(digest)
             if _damage(path, digest):
-                with memory.database.write() as db:
-                    database.require(db, since)
+                with memory.database.write():
+                    memory.database.require(since)
                     blobs.write(path, tensors)
                 repairs.append(f"Rebuilt {path} from the archive.")

@@ -7,10 +7,10 @@ from hybridmem.config import SleepConfig
 from hybridmem.host.progress import Progress
 from hybridmem.model.llama import Model
 from hybridmem.model.trace import Trace, held_out
+from hybridmem.records import TraceSummary
 from hybridmem.sleep import audit, promotion, replay, selection
 from hybridmem.sleep.promotion import Sums
 from hybridmem.sleep.selection import Verdict
-from hybridmem.store.studies import Reading as TraceSummary
 from hybridmem.weights import Delta
 
 _HELD_OUT_SESSIONS = 8

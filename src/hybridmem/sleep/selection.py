@@ -12,9 +12,8 @@ import torch.nn.functional as F
 
 from hybridmem.config import SleepConfig
 from hybridmem.model.trace import Trace
-from hybridmem.records import Action
+from hybridmem.records import Action, TraceSummary
 from hybridmem.sleep import surprise
-from hybridmem.store.studies import Reading as TraceSummary
 
 REPEAT = 0.5
 """From this cosine of their signatures, one session repeats another."""

@@ -1,11 +1,15 @@
 """Cuts an episode into notes by its layout, with no model, and takes notes out of an episode again."""
 
 import re
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
+
+import regex
 
 from hybridmem.records import TELLERS, Episode, Note, Turn, new_episode_id
 from hybridmem.store import definitions
@@ -23,6 +27,9 @@ _LEAD = re.compile(
 )
 _LINE = re.compile(r"\S.*")
 _LINE_END = re.compile(r"[ \t]*(?:\n|\Z)")
+# No note runs over such a line break, whatever is taken out on either side of the lines that it parts.
+_BREAK = regex.compile(r"(?<=[.!?\n])\n|\n(?=[-*+] )")
+_BREAK_BEFORE = regex.compile(_BREAK.pattern, regex.REVERSE)
 _RULE = re.compile(r"[-|:=*_`~ ]{3,}")
 _ONE_SENTENCE = re.compile(r"\w[\w ,']*[.!?]?")
 
@@ -30,36 +37,26 @@ _ONE_SENTENCE = re.compile(r"\w[\w ,']*[.!?]?")
 def cut(episode: Episode) -> list[Note]:
     """Cut an episode into its sentences and lines, or source code into its definitions. The notes have no ids yet."""
     notes = []
-    speakers = speakers_of(episode)
     for number, turn in enumerate(episode.turns):
-        if episode.code:
-            kind = "code"
-            pieces = [(start, end, "", name) for start, end, name in definitions.find(turn.content)]
-        else:
-            kind = "fact" if turn.role in TELLERS else "reply"
-            pieces = list(_prose(turn.content, speakers))
-        date = episode.time(number)
-        local = episode.local_time(number)
-        for start, end, speaker, name in pieces:
-            text = turn.content[start:end]
-            note = Note(
-                "",
-                text,
-                text,
-                episode.id,
-                date,
-                kind=kind,
-                speaker=speaker,
-                turn=number,
-                start=start,
-                role=turn.role,
-                name=name,
-                source=episode.source,
-                title=episode.title,
-                local=local.isoformat() if local else None,
-            )
-            notes.append(note)
+        notes += cut_span(episode, number, 0, len(turn.content))
     return notes
+
+
+def cut_span(episode: Episode, turn: int, first: int, last: int) -> Iterator[Note]:
+    """Cut the characters of one turn from `first` up to `last`."""
+    role = episode.turns[turn].role
+    text = episode.turns[turn].content[first:last]
+    if episode.code:
+        kind = "code"
+        pieces = [(start, end, "", name) for start, end, name in definitions.find(text)]
+    else:
+        kind = "fact" if role in TELLERS else "reply"
+        pieces = list(_prose(text, speakers_of(episode)))
+    local = episode.local_time(turn)
+    shared: dict[str, Any] = {"episode": episode.id, "source": episode.source, "title": episode.title, "turn": turn}
+    shared |= {"role": role, "kind": kind, "date": episode.time(turn), "local": local and local.isoformat()}
+    for start, end, speaker, name in pieces:
+        yield Note("", text[start:end], text[start:end], start=first + start, speaker=speaker, name=name, **shared)
 
 
 def speakers_of(episode: Episode) -> set[str]:
@@ -151,16 +148,28 @@ def without(episode: Episode, kept: Sequence[Note], lost: Sequence[Note]) -> tup
     return rest, positions
 
 
-def is_clean_cut(episode: Episode, lost: Sequence[Note]) -> bool:
-    """Tell whether the rest is sure to be cut as before: only plain sentences go, from between other such."""
-    for note in lost:
-        before = episode.turns[note.turn].content[max(note.start - 8, 0) : note.start].rstrip()
-        if episode.code or note.name or note.speaker or note.text[-1] not in ".!?" or before[-1:] not in ".!?":
-            return False
-        # Within a line, what follows may now open it, and read as a label or as the wrapping of the line above.
-        if not _LINE_END.match(episode.turns[note.turn].content, note.end):
-            return False
-    return True
+def disturbed(
+    episode: Episode, rest: Episode, kept: Sequence[Note], lost: Sequence[Note], positions: Sequence[tuple[int, int]]
+) -> Iterator[tuple[int, int, int]]:
+    """Give the turn, start and end of each span of what `without` left that may now be cut in another way."""
+    if episode.code or speakers_of(episode) != speakers_of(rest):
+        yield from ((number, 0, len(turn.content)) for number, turn in enumerate(rest.turns))
+        return
+    place = attrgetter("turn", "start")
+    for turn, group in groupby(lost, attrgetter("turn")):
+        cuts = list(group)
+        before = bisect(kept, place(cuts[0]), key=place) - 1
+        after = bisect(kept, place(cuts[-1]), key=place)
+        has_before = before >= 0 and kept[before].turn == turn
+        has_after = after < len(kept) and kept[after].turn == turn
+        first = before if has_before else before + 1
+        if first == len(kept) or kept[first].turn != turn:
+            continue
+        number = positions[first][0]
+        text = rest.turns[number].content
+        opening = _BREAK_BEFORE.search(text, 0, positions[before][1]) if has_before else None
+        closing = _BREAK.search(text, positions[after][1]) if has_after else None
+        yield number, opening.end() if opening else 0, closing.start() if closing else len(text)
 
 
 def _remove(text: str, spans: Sequence[Span], starts: Sequence[int]) -> tuple[str, list[int]]:

@@ -1,133 +1,105 @@
 """Erases what the plan of a forget lists, with every row that was derived from it."""
 
-import sqlite3
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from hybridmem.errors import StaleError
 from hybridmem.records import Episode, Note, Turn, new_episode_id
-from hybridmem.store import archive, cutting, journal, notebook
-from hybridmem.store.database import AMONG, moment, to_json
+from hybridmem.store import cutting
+from hybridmem.store.database import AMONG
 from hybridmem.store.marks import Marks
 from hybridmem.store.memory import Memory
-from hybridmem.store.planning import Request, chained_parts, versions_holding, work_out
-from hybridmem.store.versions import owe_rebuild
+from hybridmem.store.planning import Erasure, Request
+from hybridmem.store.studies import Slot
 
 
-def erase(memory: Memory, request: Request, token: str | None = None) -> tuple[list[str], list[int]]:
+class Shortened(NamedTuple):
+    """An episode that has lost some of its notes."""
+
+    old_id: str
+    rest: Episode
+    slots: list[tuple[str, Slot]]
+    """Those that it had, each with its recipe. They are erased, but some may hold nothing of what was."""
+
+
+def erase(memory: Memory, request: Request, token: str | None = None) -> tuple[list[str], list[int], list[Shortened]]:
     """Erase what the plan lists, in one transaction. Give the ids of what was asked for, and the versions that went.
 
     If the head was one of those, the memory is left with none. The caller sweeps up the files.
     """
-    with memory.database.write() if memory.database.path.exists() else memory.database.read() as db:
-        erasure = work_out(db, request)
+    db = memory.database
+    with db.write() if db.path.exists() else db.read():
+        erasure = Erasure(memory, request)
         if token not in (None, erasure.token):
             raise StaleError("The memory has changed since that plan, so nothing was forgotten. Look at it again.")
-        if not erasure.notes:
-            return [], []
+        if not erasure.lost:
+            return [], [], []
         Marks(db).keep(erasure.forms)
-        chained = chained_parts(db, erasure)
-        versions = _erase_derived(db, [*erasure.episodes, *chained])
-        _erase_notes(db, erasure.numbers)
+        slots = {name: memory.studies.of(name) for name in erasure.episodes if name not in erasure.whole}
+        versions = memory.versions.erase([*erasure.episodes, *erasure.chained])
+        memory.notebook.erase(erasure.numbers)
         for name in erasure.titles:
-            db.execute("UPDATE episodes SET title = '' WHERE id = ?", (name,))
-            notebook.index_again(db, [note.number for note in notebook.of(db, name)])
-        for name in erasure.episodes:
-            _shorten(db, name, erasure.kept(name), erasure.notes[name])
-        for name in chained:
-            db.execute("UPDATE episodes SET id = ?, chained = 0 WHERE id = ?", (new_episode_id(), name))
-        for name, session in erasure.sessions.items():
-            if name in erasure.whole:
-                journal.remove(db, name)
-            elif name in erasure.notes:
-                journal.rewrite(db, name, _turns_without(session, erasure.kept(name), erasure.notes[name]))
-        db.execute("DELETE FROM holders WHERE number NOT IN (SELECT holder FROM holdings)")
+            db.change("UPDATE episodes SET title = '' WHERE id = ?", name)
+            memory.notebook.index_again([note.number for note in erasure.notes[name]])
+        for name in erasure.chained:
+            db.change("UPDATE episodes SET id = ?, chained = 0 WHERE id = ?", new_episode_id(), name)
+
+        shortened = []
+        for name, lost in erasure.lost.items():
+            kept = erasure.kept(name)
+            if name in erasure.sessions and name in erasure.whole:
+                memory.journal.remove(name)
+            elif name in erasure.sessions:
+                memory.journal.write_turns(name, 0, _turns_without(erasure.sessions[name], kept, lost))
+            elif kept:
+                shortened.append(Shortened(name, _shorten(memory, name, kept, lost), slots[name]))
+        emptied = [name for name in erasure.episodes if not erasure.kept(name)]
+        # An edit that came with one of them, and was undone, must stay so.
+        undone = f"SELECT number FROM episodes WHERE rolled_back AND id {AMONG}"
+        db.change(f"UPDATE notes SET deleted = NULL WHERE deleted IN ({undone})", emptied)
+        db.change(f"DELETE FROM episodes WHERE id {AMONG}", emptied)
+        db.change("DELETE FROM holders WHERE number NOT IN (SELECT holder FROM holdings)")
         # The index keeps deleted words until its segments are merged.
-        db.execute("INSERT INTO words (words) VALUES ('rebuild')")
-        db.execute("UPDATE memory SET erasures = erasures + 1")
-    return erasure.named, versions
+        db.change("INSERT INTO words (words) VALUES ('rebuild')")
+        db.change("UPDATE memory SET erasures = erasures + 1")
+    return erasure.named, versions, shortened
 
 
-def _erase_derived(db: sqlite3.Connection, episodes: Sequence[str]) -> list[int]:
-    """Erase what sleeps made of these episodes, and give the versions that held it."""
-    versions = versions_holding(db, episodes)
-    if moment(db).version in versions:
-        owe_rebuild(db)
-    for table in ("studies", "slots"):
-        db.execute(f"DELETE FROM {table} WHERE episode {AMONG}", (to_json(episodes),))
-    db.execute(f"DELETE FROM versions WHERE id {AMONG}", (to_json(versions),))
-    db.execute(f"DELETE FROM decisions WHERE version {AMONG}", (to_json(versions),))
-    db.execute(f"UPDATE memory SET head = NULL WHERE head {AMONG}", (to_json(versions),))
-    # What an older format's version held is of no use without it.
-    db.execute("""DELETE FROM slots WHERE recipe LIKE 'old %'
-        AND NOT EXISTS (SELECT 1 FROM decisions WHERE episode = slots.episode AND recipe = slots.recipe)""")
-    if versions:
-        # Format 1 read an episode with the adapter of the time.
-        db.execute("UPDATE episodes SET surprise = NULL WHERE id NOT IN (SELECT episode FROM studies)")
-    return versions
+def _shorten(memory: Memory, name: str, kept: Sequence[Note], lost: Sequence[Note]) -> Episode:
+    """Put what is left of an episode in its place, with the notes that it would have had by itself.
 
-
-def _erase_notes(db: sqlite3.Connection, numbers: Sequence[int]) -> None:
-    """Erase notes, and mend those that followed or corrected them."""
-    listed = (to_json(numbers),)
-    previous: dict[int | None, int | None] = {}
-    for number, before in db.execute(f"SELECT number, previous FROM notes WHERE number {AMONG} ORDER BY 1", listed):
-        previous[number] = previous.get(before, before)
-    followers = db.execute(f"SELECT number, previous FROM notes WHERE previous {AMONG}", listed).fetchall()
-    relinked = [(previous[before], number) for number, before in followers if number not in previous]
-    db.executemany("UPDATE notes SET previous = ? WHERE number = ?", relinked)
-    corrections = [later for (later,) in db.execute(f"SELECT later FROM corrections WHERE earlier {AMONG}", listed)]
-    db.execute(f"DELETE FROM corrections WHERE earlier {AMONG} OR later {AMONG}", listed * 2)
-    db.execute(f"DELETE FROM holdings WHERE note {AMONG}", listed)
-    db.execute(f"DELETE FROM notes WHERE number {AMONG}", listed)
-    notebook.unindex(db, numbers)
-    notebook.index_again(db, list({*corrections, *(number for _, number in relinked)}))
-
-
-def _shorten(db: sqlite3.Connection, name: str, kept: Sequence[Note], lost: Sequence[Note]) -> None:
-    """Put what is left of an episode in its place, under a new id. With no notes left, remove it."""
-    episode = archive.load(db, name) if kept else None
-    query = "DELETE FROM episodes WHERE id = ? RETURNING number, place, rolled_back"
-    ((number, place, rolled_back),) = db.execute(query, (name,)).fetchall()
-    if episode is None:
-        if rolled_back:
-            # The edit that came with it was undone, and must stay so.
-            db.execute("UPDATE notes SET deleted = NULL WHERE deleted = ?", (number,))
-        return
+    Most stay as they are. But near a cut two lines may now read as one, or a label or a speaker may have gone.
+    """
+    episode = memory.archive.episode(name)
+    assert episode
     rest, positions = cutting.without(episode, kept, lost)
     if rest.is_document:
         rest = replace(rest, speakers=tuple(name for name in rest.speakers if name in rest.turns[0].content))
-    archive.insert(db, rest, place, number)
-    db.execute("UPDATE episodes SET rolled_back = ? WHERE number = ?", (rolled_back, number))
+    number = memory.archive.shorten(name, rest)
     placed = list(zip(kept, positions, strict=True))
     moved = [(*position, note.number) for note, position in placed if position != (note.turn, note.start)]
-    db.executemany("UPDATE notes SET turn = ?, start = ? WHERE number = ?", moved)
-    if not cutting.is_clean_cut(episode, lost):
-        _cut_again(db, number, rest, {(turn, start + len(note.text)): note for note, (turn, start) in placed})
+    memory.database.change_each("UPDATE notes SET turn = ?, start = ? WHERE number = ?", moved)
+
+    for turn, start, end in cutting.disturbed(episode, rest, kept, lost, positions):
+        first = bisect_left(positions, (turn, start))
+        last = bisect_left(positions, (turn, end))
+        by_end = {position[1] + len(note.text): note for note, position in placed[first:last]}
+        previous = kept[first - 1].number if first else None
+        for note in cutting.cut_span(rest, turn, start, end):
+            old = by_end.pop(note.end, None)
+            previous = old.number if old else memory.notebook.insert(number, note, previous, rest.said(turn))
+            if old and _has_changed(old, note, rest.turns[turn].content):
+                memory.notebook.rewrite(old.number, note)
+        memory.notebook.erase([note.number for note in by_end.values()])
+    return rest
 
 
-def _cut_again(db: sqlite3.Connection, number: int, rest: Episode, kept: dict[tuple[int, int], Note]) -> None:
-    """Give the rest of an episode the notes that it would have if nothing else had ever been in it.
-
-    `kept` has its stored notes by the turn and position at which they now end. Most stay as they are. But two
-    lines may now read as one, and a label or a speaker may have gone with what was cut.
-    """
-    changed = []
-    previous = None
-    for note in cutting.cut(rest):
-        old = kept.pop((note.turn, note.end), None)
-        if old is None:
-            previous = notebook.insert(db, number, note, previous, notebook.said(rest, note))
-            continue
-        previous = old.number
-        label = old.name or old.speaker
-        relabelled = label != (note.name or note.speaker)
-        if note.text != old.text or (relabelled and label not in rest.turns[note.turn].content):
-            values = (note.start, note.text, note.name, note.speaker, notebook.key(note), old.number)
-            db.execute("UPDATE notes SET (start, text, name, speaker, key) = (?, ?, ?, ?, ?) WHERE number = ?", values)
-            changed.append(old.number)
-    notebook.index_again(db, changed)
-    _erase_notes(db, [note.number for note in kept.values()])
+def _has_changed(old: Note, new: Note, text: str) -> bool:
+    """A note keeps its label or speaker for as long as that still stands in the text."""
+    label = old.name or old.speaker
+    return new.text != old.text or (label != (new.name or new.speaker) and label not in text)
 
 
 def _turns_without(session: Episode, kept: Sequence[Note], lost: Sequence[Note]) -> list[Turn]:

@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import secrets
-import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from pathlib import Path
 from hybridmem.errors import HybridmemError
 from hybridmem.records import DOCUMENT, TELLERS, Note
 from hybridmem.store import cutting, terms
+from hybridmem.store.database import AMONG, Database
 
 Form = tuple[object, ...]
 """What is hashed: some words, and where they count as forgotten."""
@@ -55,39 +55,41 @@ def user_key() -> bytes:
 
 
 class Marks:
-    """The marks of one memory, within a transaction."""
+    """The marks of one memory."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Database) -> None:
         self._db = db
-        (self.salt,) = db.execute("SELECT salt FROM store").fetchone()
+        self.salt = db.value("SELECT salt FROM store")
         self._key = hashlib.blake2b(self.salt, key=user_key()).digest()
         self._own_key = f"key {self._mark(())}"
 
     def has(self, form: Form) -> bool:
-        return self._holds(self._mark(form))
+        return bool(self._db.rows("SELECT 1 FROM forgotten WHERE mark = ?", self._mark(form)))
 
     def keep(self, forms: Iterable[Form]) -> None:
-        self._db.executemany(
-            "INSERT OR IGNORE INTO forgotten VALUES (?)", zip([self._own_key, *map(self._mark, forms)])
-        )
+        self._db.change_each("REPLACE INTO forgotten VALUES (?)", zip([self._own_key, *map(self._mark, forms)]))
 
     def lift(self, forms: Iterable[Form]) -> None:
-        self._db.executemany("DELETE FROM forgotten WHERE mark = ?", zip(map(self._mark, forms)))
+        self._db.change_each("DELETE FROM forgotten WHERE mark = ?", zip(map(self._mark, forms)))
 
     def other_keys(self) -> list[str]:
         """List the rows that stand for other keys. The marks that those made cannot be read."""
         query = "SELECT mark FROM forgotten WHERE mark BETWEEN 'key ' AND 'key ~' AND mark != ?"
-        return [mark for (mark,) in self._db.execute(query, (self._own_key,))]
+        return self._db.column(query, self._own_key)
 
     def _mark(self, form: Form) -> str:
         return hashlib.blake2b(json.dumps(form).encode(), key=self._key, digest_size=16).hexdigest()
 
-    def _holds(self, mark: str) -> bool:
-        return self._db.execute("SELECT 1 FROM forgotten WHERE mark = ?", (mark,)).fetchone() is not None
+
+def of(db: Database) -> Marks | None:
+    """Give a memory's marks. One that has forgotten nothing has none, and needs no key."""
+    return Marks(db) if db.rows("SELECT 1 FROM forgotten LIMIT 1") else None
 
 
-def exist(db: sqlite3.Connection) -> bool:
-    return db.execute("SELECT 1 FROM forgotten").fetchone() is not None
+def give_up_other_keys(db: Database) -> bool:
+    """Go on without the other keys that some marks were made with, and tell whether there were any."""
+    kept = of(db)
+    return bool(kept and db.change(f"DELETE FROM forgotten WHERE mark {AMONG}", kept.other_keys()))
 
 
 def is_distinctive(note: Note) -> bool:
@@ -108,7 +110,7 @@ def forms_of(note: Note, previous: Note | None, anywhere: bool) -> list[Form]:
         return forms
     if anywhere:
         forms.append(("anywhere", words))
-    if anywhere and _label(note) and terms.size(cutting.body(note)) >= _STATEMENT:
+    if anywhere and note.label and terms.size(cutting.body(note)) >= _STATEMENT:
         forms.append(("unlabelled", terms.spelling(cutting.body(note))))
     return forms
 
@@ -165,7 +167,7 @@ def wrapped_forms(notes: Sequence[Note]) -> list[Form]:
 def _anywhere(notes: Sequence[Note]) -> list[Form]:
     """A transcript's line is the same words as a chat's turn, but not as another speaker's line."""
     bare = terms.spelling(" ".join(map(cutting.body, notes)))
-    return [("anywhere", _words(notes)), ("anywhere" if _label(notes[0]) else "unlabelled", bare)]
+    return [("anywhere", _words(notes)), ("anywhere" if notes[0].label else "unlabelled", bare)]
 
 
 def _file_name(source: str) -> str:
@@ -177,8 +179,4 @@ def _after(previous: Note | None, words: tuple[str, ...]) -> Form:
 
 
 def _words(notes: Sequence[Note]) -> tuple[str, ...]:
-    return terms.spelling(" ".join([_label(notes[0]), *map(cutting.body, notes)]))
-
-
-def _label(note: Note) -> str:
-    return "" if note.kind == "code" else note.name or note.speaker
+    return terms.spelling(" ".join([notes[0].label, *map(cutting.body, notes)]))

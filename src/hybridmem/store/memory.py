@@ -8,8 +8,8 @@ from hybridmem.config import Config, from_preset, presets
 from hybridmem.errors import InputError
 from hybridmem.host.files import write_atomically
 from hybridmem.records import History, Note
-from hybridmem.store import archive, database, journal, migration, notebook, studies, versions
-from hybridmem.store.database import Database, Moment
+from hybridmem.store import archive, journal, migration, notebook, studies, versions
+from hybridmem.store.database import AMONG, Database, Moment
 
 TRACE = "read"
 SUMS = "sums"
@@ -46,8 +46,7 @@ class Memory:
         return self.adapters / f"{digest}.safetensors"
 
     def identity(self) -> Identity | None:
-        with self.database.read() as db:
-            row = db.execute("SELECT base, init, config FROM memory").fetchone()
+        row = self.database.row("SELECT base, init, config FROM memory")
         return row and Identity(row[0], row[1], versions.load_config(row[2]))
 
     def create(self, identity: Identity, init: Callable[[], bytes] | None) -> None:
@@ -57,12 +56,12 @@ class Memory:
             for part in (self.traces, self.adapters, self.journal.folder):
                 if not self.database.path.exists() and any(part.glob("*")):
                     raise InputError(f"{self.folder} is not a memory, and {part} is in the way. Choose another folder.")
-            with self.database.write() as db:
-                if db.execute("SELECT 1 FROM memory").fetchone() is None:
+            with self.database.write():
+                if self.identity() is None:
                     if init:
                         write_atomically(self.init, init())
-                    row = identity.base, identity.init, versions.dump_config(identity.config)
-                    db.execute("INSERT INTO memory (base, init, config) VALUES (?, ?, ?)", row)
+                    config = versions.stored_settings(identity.config)
+                    self.database.insert("memory", base=identity.base, init=identity.init, config=config)
         self.check_base(identity)
 
     def check_base(self, wanted: Identity) -> None:
@@ -86,33 +85,30 @@ class Memory:
                 "Leave --init out, or use another memory folder."
             )
         if wanted.base and not own.base:
-            config = versions.dump_config(
-                replace(own.config, model=wanted.config.model, revision=wanted.config.revision)
-            )
-            with self.database.write() as db:
-                db.execute("UPDATE memory SET base = ?, config = ? WHERE base = ''", (wanted.base, config))
+            config = replace(own.config, model=wanted.config.model, revision=wanted.config.revision)
+            statement = "UPDATE memory SET base = ?, config = ? WHERE base = ''"
+            self.database.change(statement, wanted.base, versions.stored_settings(config))
 
     def moment(self) -> Moment:
-        with self.database.read() as db:
-            return database.moment(db)
+        return self.database.moment()
 
     def facts(self) -> list[Note]:
-        """What the head was taught."""
+        """List the notes that the head was taught."""
         return self.versions.facts(self.moment().version)
 
     def history(self) -> History:
-        with self.database.read() as db:
-            return History(database.moment(db).version, versions.listed(db), archive.summaries(db), journal.listed(db))
+        with self.database.read():
+            return History(
+                self.moment().version, self.versions.listed(), self.archive.summaries(), self.journal.listed()
+            )
 
     def note_reading(self, episode: str, tokens: int, surprise: float) -> None:
-        with self.database.write() as db:
-            db.execute("UPDATE episodes SET tokens = ?, surprise = ? WHERE id = ?", (tokens, surprise, episode))
+        self.database.change("UPDATE episodes SET tokens = ?, surprise = ? WHERE id = ?", tokens, surprise, episode)
 
     def keep_cache(self, episodes: Collection[str], write: Callable[[], None]) -> None:
         """Call `write` to store what was computed from these episodes, unless one has been forgotten meanwhile."""
-        query = f"SELECT count(*) FROM episodes WHERE id {database.AMONG}"
-        with self.database.write() as db:
-            if db.execute(query, (database.to_json(list(episodes)),)).fetchone() == (len(episodes),):
+        with self.database.write():
+            if self.database.value(f"SELECT count(*) FROM episodes WHERE id {AMONG}", list(episodes)) == len(episodes):
                 write()
 
 

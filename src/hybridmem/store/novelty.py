@@ -1,16 +1,15 @@
 """Decides what is new in a conversation or a document that may have been trimmed, grown, edited or sent before."""
 
 import secrets
-import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import PurePath
 from typing import Literal
 
-from hybridmem.records import TELLERS, Episode, Note
-from hybridmem.store import marks, notebook, old_marks, sources
+from hybridmem.records import TELLERS, Episode
+from hybridmem.store import cutting, marks, notebook, old_marks, sources
+from hybridmem.store.database import Database
 from hybridmem.store.marks import Form, Marks
 from hybridmem.store.sources import Held
 
@@ -28,66 +27,43 @@ Matches = dict[int, int]
 _RETELLING = 4
 
 
-@dataclass
-class Novelty:
-    """How the notes that were sent stand to the archive."""
+class Comparison:
+    """How the notes of an episode stand to the archive. `place` is its file, or a live session's family of forks."""
 
-    new: list[int]
-    known: Matches
-    forgotten: dict[int, list[Form]]
-    holder: str
-    moved_from: str | None = None
-
-
-def compare(
-    db: sqlite3.Connection, episode: Episode, notes: Sequence[Note], origin: Origin, place: str | None
-) -> Novelty:
-    """Compare an episode's notes with the archive. `place` is its file, or a live session's family of forks."""
-    return _Comparison(db, episode, notes, origin, place).result()
-
-
-class _Comparison:
-    def __init__(
-        self, db: sqlite3.Connection, episode: Episode, notes: Sequence[Note], origin: Origin, place: str | None
-    ) -> None:
+    def __init__(self, db: Database, episode: Episode, origin: Origin, place: str | None) -> None:
         self.db = db
         self.episode = episode
-        self.notes = notes
         self.origin = origin
         self.place = place
-        self.keys = [notebook.key(note) for note in notes]
-        self.times = ["" if origin == "live" else notebook.said(episode, note) for note in notes]
+        self.notes = notes = cutting.cut(episode)
+        self.keys = list(map(notebook.key, notes))
+        self.times = ["" if origin == "live" else episode.said(note.turn) for note in notes]
         told = [note.turn for note in notes if note.role in TELLERS]
         self.live = told[-1] if origin == "resent" and told else None
         """The turn that is being said now, in a resent history."""
-        self.forgotten = {} if origin == "live" else self._find_forgotten()
+        self.marks = None if origin == "live" else marks.of(db)
+        self.forgotten = self._find_forgotten(self.marks) if self.marks else {}
         self.wanted = [index for index in range(len(notes)) if origin == "again" or index not in self.forgotten]
         self.told = [index for index in self.wanted if not told or notes[index].role in TELLERS]
 
-    def result(self) -> Novelty:
-        holder = self.place
-        moved_from = None
-        if self.origin == "live":
+        holder = place
+        self.moved_from = None
+        if origin == "live":
             known = self._known_to_forks()
-        elif self.origin in ("resent", "continued"):
+        elif origin in ("resent", "continued"):
             known = self._known_in_history()
-            holder = sources.holder_of(self.db, known[max(known)]) if known else None
+            holder = sources.holder_of(db, known[max(known)]) if known else None
         else:
-            moved_from = self._moved_from()
-            known, version = self._known_in_file(moved_from or self.place)
-            holder = self.place or (None if self.episode.is_document else version)
-        new = [index for index in self.wanted if index not in known]
-        if not self.episode.is_document:
-            new = self._whole_messages(known)
-        for index in new:
-            known.pop(index, None)
-        forgotten = {index: forms for index, forms in self.forgotten.items() if index not in known}
-        return Novelty(new, known, forgotten, holder or secrets.token_hex(16), moved_from)
+            self.moved_from = self._moved_from()
+            known, version = self._known_in_file(self.moved_from or place)
+            holder = place or (None if episode.is_document else version)
+        self.holder = holder or secrets.token_hex(16)
+        unknown = [index for index in self.wanted if index not in known]
+        self.new = unknown if episode.is_document else self._whole_messages(known)
+        self.known = {index: known[index] for index in known.keys() - set(self.new)}
+        self.forgotten = {index: forms for index, forms in self.forgotten.items() if index not in self.known}
 
-    def _find_forgotten(self) -> dict[int, list[Form]]:
-        if not marks.exist(self.db):
-            return {}
-        kept = Marks(self.db)
+    def _find_forgotten(self, kept: Marks) -> dict[int, list[Form]]:
         hits = marks.find(self.notes, kept.has, self.origin in ("resent", "continued"), self.live)
         if kept.has(old_marks.PRESENT):
             for index, forms in old_marks.find(kept, self.episode, self.notes).items():
@@ -99,7 +75,7 @@ class _Comparison:
         """Match the opening that a live session shares with a fork, or all of an immediate repeat."""
         query = """SELECT number, key FROM notes WHERE episode =
             (SELECT iif(rolled_back, NULL, number) FROM episodes ORDER BY number DESC LIMIT 1) ORDER BY turn, start"""
-        newest = self.db.execute(query).fetchall()
+        newest = self.db.rows(query)
         if [key for _, key in newest] == self.keys:
             return {index: number for index, (number, _) in enumerate(newest)}
         matches = self._match(sources.held(self.db, self.place) if self.place else [])
@@ -120,31 +96,28 @@ class _Comparison:
             if number:
                 known[index] = last = number
         answered = "SELECT 1 FROM notes WHERE previous = ?"
-        if repeated and self.told and self.db.execute(answered, (known.get(self.told[-1]),)).fetchone():
+        if repeated and self.told and self.db.rows(answered, known.get(self.told[-1])):
             self.wanted = [index for index in self.wanted if index <= self.told[-1]]
         return known
 
     def _find(self, index: int, previous: int | None, anywhere: bool) -> int | None:
         """Find a sent note among those that follow `previous`, or else its latest telling `anywhere`."""
-        query = "SELECT max(number) FROM notes WHERE previous = ? AND +key = ?"
-        (number,) = self.db.execute(query, (previous, self.keys[index])).fetchone()
+        key = self.keys[index]
+        number = self.db.value("SELECT max(number) FROM notes WHERE previous = ? AND +key = ?", previous, key)
         if number is None and anywhere:
-            (number,) = self.db.execute("SELECT max(number) FROM notes WHERE key = ?", (self.keys[index],)).fetchone()
+            number = self.db.value("SELECT max(number) FROM notes WHERE key = ?", key)
         return number
 
     def _is_retry(self) -> bool:
         """Tell whether the live message, and the one before it, are the very last that the user was heard to say."""
         live = [index for index in self.told if self.notes[index].turn == self.live]
-        if not live:
-            return False
-        query = "SELECT number, episode FROM notes WHERE role = 'user' ORDER BY number DESC LIMIT 1"
-        number, episode = self.db.execute(query).fetchone() or (None, None)
-        if self.db.execute("SELECT 1 FROM episodes WHERE number = ? AND rolled_back", (episode,)).fetchone():
+        number = self.db.value("SELECT number FROM notes WHERE role = 'user' ORDER BY number DESC LIMIT 1")
+        if not live or self.db.value(f"SELECT episode IN {notebook.UNDONE} FROM notes WHERE number = ?", number):
             return False
         for index in reversed(self.told[-len(live) - 1 :]):
-            if self.db.execute("SELECT key FROM notes WHERE number = ?", (number,)).fetchone() != (self.keys[index],):
+            if self.db.value("SELECT key FROM notes WHERE number = ?", number) != self.keys[index]:
                 return False
-            number = notebook.told_before(self.db, number)
+            number = notebook.Notebook(self.db).told_before(number)
         return True
 
     def _moved_from(self) -> str | None:
@@ -212,14 +185,14 @@ class _Comparison:
     def _is_retelling(self, known: Matches) -> bool:
         if self.episode.date or not 0 < len(self.told) <= _RETELLING or not known.keys() >= set(self.told):
             return False
-        query = f"SELECT 1 FROM notes WHERE number > ? AND role IN {TELLERS}"
-        return self.db.execute(query, (max(known.values()),)).fetchone() is not None
+        query = f"SELECT 1 FROM notes WHERE number > ? AND role IN {TELLERS} LIMIT 1"
+        return bool(self.db.rows(query, max(known.values())))
 
     def _said_at_the_same_time(self) -> Matches:
         query = "SELECT number FROM notes WHERE key = ? AND said = ? AND said != ''"
         matches = {}
         for index in self.wanted:
-            for (number,) in self.db.execute(query, (self.keys[index], self.times[index])):
+            for number in self.db.column(query, self.keys[index], self.times[index]):
                 matches[index] = number
         return matches
 

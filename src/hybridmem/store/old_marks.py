@@ -59,8 +59,7 @@ def _in_context(episode: Episode, notes: Sequence[Note], keys: Sequence[str], in
 
 
 def _key(notes: Sequence[Note]) -> str:
-    label = "" if notes[0].kind == "code" else notes[0].name or notes[0].speaker
-    return _fold(" ".join([label, *map(cutting.body, notes)]))
+    return _fold(" ".join([notes[0].label, *map(cutting.body, notes)]))
 
 
 def _fold(text: str) -> str:

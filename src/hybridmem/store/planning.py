@@ -3,27 +3,23 @@
 import hashlib
 import os
 import re
-import sqlite3
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
 
 from hybridmem.errors import InputError
 from hybridmem.records import TELLERS, Episode, ForgetPlan, Loss, Note, clean_text
-from hybridmem.store import archive, cutting, journal, marks, notebook, sources
-from hybridmem.store.database import AMONG, moment, to_json
+from hybridmem.store import cutting, journal, marks, notebook, sources
+from hybridmem.store.database import AMONG, to_json
 from hybridmem.store.echoes import Echoes, IsRare
 from hybridmem.store.marks import Form
 from hybridmem.store.memory import Memory
 
-_HOLDING = f"""WITH RECURSIVE holding(id) AS (
-        SELECT version FROM decisions WHERE episode {AMONG}
-        UNION SELECT versions.id FROM versions JOIN holding ON parent = holding.id)
-    SELECT id FROM holding ORDER BY id"""
 _AROUND = 60
+_CHAINED = f"SELECT id FROM episodes WHERE chained AND number > (SELECT min(number) FROM episodes WHERE id {AMONG})"
 _position = attrgetter("episode", "turn", "start")
 
 
@@ -42,190 +38,175 @@ class Request:
             raise InputError("Say what to forget: ids, a source, or some text to match. None may be blank.")
 
 
-@dataclass
-class Erasure:
-    """All that goes, worked out before anything is changed."""
-
-    named: list[str] = field(default_factory=list)
-    """The ids of what was asked for."""
-    whole: list[str] = field(default_factory=list)
-    """The episodes and open sessions that go whole."""
-    notes: dict[str, list[Note]] = field(default_factory=dict)
-    """The notes that go, by their episode or open session. Those of a session have no ids."""
-    titles: dict[str, str] = field(default_factory=dict)
-    sessions: dict[str, Episode] = field(default_factory=dict)
-    forms: set[Form] = field(default_factory=set)
-    """What will be known as forgotten."""
-    by_episode: dict[str, list[Note]] = field(default_factory=lambda: defaultdict(list))
-    """All the notes that each episode and open session has before the erasure."""
-
-    def kept(self, name: str) -> list[Note]:
-        lost = {(note.turn, note.start) for note in self.notes[name]}
-        return [note for note in self.by_episode[name] if (note.turn, note.start) not in lost]
-
-    @property
-    def episodes(self) -> list[str]:
-        return [name for name in self.notes if name not in self.sessions]
-
-    @property
-    def numbers(self) -> list[int]:
-        return [note.number for name in self.episodes for note in self.notes[name]]
-
-    @property
-    def token(self) -> str:
-        """Stand for what goes by its ids and positions, which tell nothing of its words."""
-        places = [[name, [note.id or (note.turn, note.start) for note in notes]] for name, notes in self.notes.items()]
-        return hashlib.sha256(to_json([sorted(places), sorted(self.titles)]).encode()).hexdigest()
-
-
 def plan(memory: Memory, request: Request) -> ForgetPlan:
     """List what `erase` would take."""
-    with memory.database.read() as db:
-        erasure = work_out(db, request)
-        source_of = dict(db.execute("SELECT id, source FROM episodes"))
+    with memory.database.read():
+        erasure = Erasure(memory, request)
+        source_of = dict(memory.database.rows("SELECT id, source FROM episodes"))
         losses = []
-        for name in dict.fromkeys([*erasure.notes, *erasure.titles]):
-            notes = erasure.notes.get(name, [])
+        for name in dict.fromkeys([*erasure.lost, *erasure.titles]):
+            notes = erasure.lost.get(name, [])
             words = [note.labelled for note in notes]
             if name in erasure.whole:
                 words = _excerpts(words, request.matching)
             elif name in erasure.titles:
                 words.append(erasure.titles[name])
-            losses.append(Loss(name, source_of.get(name), name in erasure.whole, words, [n for n in notes if n.id]))
-        versions = versions_holding(db, [*erasure.episodes, *chained_parts(db, erasure)])
-        return ForgetPlan(losses, versions, moment(db).version, _returning(db, erasure.numbers), erasure.token)
+            stored = [note for note in notes if note.id]
+            losses.append(Loss(name, source_of.get(name), name in erasure.whole, words, stored))
+        versions = memory.versions.holding([*erasure.episodes, *erasure.chained])
+        return ForgetPlan(losses, versions, memory.moment().version, _returning(memory, erasure.numbers), erasure.token)
 
 
-def work_out(db: sqlite3.Connection, request: Request) -> Erasure:
-    """Find what was asked for, then its echoes and the replies that go with it, and how it will be known again."""
-    erasure = Erasure()
-    everything = notebook.bare(db)
-    for session in journal.listed(db):
-        erasure.sessions[session.id] = Episode(journal.SOURCE, tuple(journal.turns(db, session.id)), id=session.id)
-        everything += cutting.cut(erasure.sessions[session.id])
-    by_episode = erasure.by_episode
-    for note in everything:
-        by_episode[note.episode].append(note)
+class Erasure:
+    """What was asked for, its echoes and the replies that go with it, and how all that will be known again."""
 
-    picked, in_bulk = _select(db, request, erasure)
-    gone = set(map(_position, [*picked, *in_bulk]))
-    others = [note for note in everything if _position(note) not in gone]
-    titles = _titles(db)
-    for targets, whole in ((picked, False), ([note for note in in_bulk if note.role in TELLERS], True)):
+    def __init__(self, memory: Memory, request: Request) -> None:
+        self._memory = memory
+        self.sessions: dict[str, Episode] = {}
+        self.notes: dict[str, list[Note]] = defaultdict(list)
+        """All that each episode and open session has before the erasure. A session's notes have no ids."""
+        self.lost: dict[str, list[Note]] = {}
+        """Those of them that go."""
+        self.titles: dict[str, str] = {}
+        self.forms: set[Form] = set()
+        self.named: list[str] = []
+        """The ids of what was asked for."""
+        self.whole: dict[str, None] = {}
+        """The episodes and open sessions that go whole, in order."""
+
+        everything = memory.notebook.everything()
+        for session in memory.journal.listed():
+            self.sessions[session.id] = Episode(journal.SOURCE, tuple(memory.journal.turns(session.id)), id=session.id)
+            everything += cutting.cut(self.sessions[session.id])
+        for note in everything:
+            self.notes[note.episode].append(note)
+        picked, in_bulk = self._select(request)
+        self._gone = set(map(_position, [*picked, *in_bulk]))
+        others = [note for note in everything if _position(note) not in self._gone]
+        titles = self._chat_titles()
+        self._add_echoes(picked, others, titles, False, request.is_rare)
+        self._add_echoes([note for note in in_bulk if note.role in TELLERS], others, titles, True, request.is_rare)
+
+        touched = [*self.whole, *(note.episode for note in picked), *sorted({name for name, _, _ in self._gone})]
+        for name in dict.fromkeys(touched):
+            self._take(name)
+        stays = [note for note in others if _position(note) not in self._gone and note.episode not in self.sessions]
+        still_said = {note.text for note in stays}
+        for name in self.lost:
+            self._add_forms(name, still_said)
+        # A fork of a closed session has the same words, and would store them again.
+        for name in self.sessions:
+            repeats = marks.find(self.notes[name], self.forms.__contains__)
+            if repeats:
+                self._gone.update(_position(self.notes[name][index]) for index in repeats)
+                self._take(name)
+        # A chat's title is written from its messages.
+        self.titles |= {title.episode: title.text for title in titles if title.episode in self.lost}
+
+        self.episodes = [name for name in self.lost if name not in self.sessions]
+        self.numbers = [note.number for name in self.episodes for note in self.lost[name]]
+        self.chained = [name for name in memory.database.column(_CHAINED, self.episodes) if name not in self.lost]
+        """The later parts of format 1's conversations. Their ids are hashes of the earlier parts too."""
+
+    @property
+    def token(self) -> str:
+        """Stand for what goes by its ids and positions, which tell nothing of its words."""
+        places = [[name, [note.id or (note.turn, note.start) for note in notes]] for name, notes in self.lost.items()]
+        return hashlib.sha256(to_json([sorted(places), sorted(self.titles)]).encode()).hexdigest()
+
+    def kept(self, name: str) -> list[Note]:
+        return [note for note in self.notes[name] if _position(note) not in self._gone]
+
+    def _select(self, request: Request) -> tuple[list[Note], list[Note]]:
+        """Resolve a request. Give the notes that it picks one by one, and those that it takes in bulk."""
+        memory = self._memory
+        picked = [memory.notebook.resolve(name) for name in request.ids if notebook.is_note(name)]
+        named = [memory.archive.resolve(name) for name in request.ids if not notebook.is_note(name)]
+        matched, copied = self._from_source(os.fspath(request.source)) if request.source else ([], [])
+        if request.matching:
+            matched += self._matching(_fold(request.matching))
+        self.whole = dict.fromkeys([*named, *matched])
+        record = [*(note.id for note in picked), *named, *(note.id for note in copied)]
+        # An id of format 1 or 2 is a hash of the episode's words, so the ids of its notes stand in for it.
+        query = "SELECT id FROM episodes WHERE chained OR substr(id, 1, 10) = substr(digest, 1, 10)"
+        hashed = set(memory.database.column(query)) - set(named)
+        for name in matched:
+            record += [note.id for note in self.notes[name]] if name in hashed else [name]
+        self.named = list(dict.fromkeys(record))
+        return picked, [*copied, *(note for name in self.whole for note in self.notes[name])]
+
+    def _from_source(self, source: str) -> tuple[list[str], list[Note]]:
+        """Give the episodes that came from a file or folder, and the notes of each file in it that was a mere copy."""
+        db = self._memory.database
+        places = dict.fromkeys(sources.resolve(db, source))
+        stored = db.rows("SELECT id, place FROM episodes ORDER BY number")
+        episodes = [name for name, place in stored if place in places]
+        # Within a folder that brought anything, a copy leaves its original alone.
+        copied = [] if episodes else [held.note for place in places for held in sources.held(db, place)]
+        return episodes, self._memory.notebook.numbered(copied)
+
+    def _matching(self, text: str) -> list[str]:
+        """List the episodes and open sessions that say this text. Their sources are labels, and say nothing."""
+        names = []
+        for name, episode in [*self._memory.archive.contents(), *self.sessions.items()]:
+            if isinstance(episode, str):
+                # A damaged episode is matched as it is stored, so that it cannot hide anything.
+                said = [episode]
+            else:
+                title = "" if episode.is_document else episode.title
+                said = [title, *episode.speakers, *(turn.content for turn in episode.turns)]
+            if any(text in _fold(part) for part in said):
+                names.append(name)
+        return names
+
+    def _chat_titles(self) -> list[Note]:
+        """Give each chat's title as a reply that follows all its turns."""
+        titles = []
+        for name, notes in self.notes.items():
+            if notes and notes[0].title and notes[0].role != "document":
+                titles.append(Note("", notes[0].title, notes[0].title, name, "", role="assistant", turn=1 << 31))
+        return titles
+
+    def _add_echoes(
+        self, targets: Sequence[Note], others: Sequence[Note], titles: Sequence[Note], whole: bool, is_rare: IsRare
+    ) -> None:
         if targets:
-            echoes = Echoes(targets, others, whole, request.is_rare)
-            gone.update(map(_position, echoes.among(others)))
-            erasure.titles |= {title.episode: title.text for title in echoes.among(titles)}
+            echoes = Echoes(targets, others, whole, is_rare)
+            self._gone.update(map(_position, echoes.among(others)))
+            self.titles |= {title.episode: title.text for title in echoes.among(titles)}
             # A client that still sends the forgotten message gets replies that repeat its value.
-            erasure.forms |= {("value", value) for value, note in echoes.values.items() if note.role == "user"}
+            self.forms |= {("value", value) for value, note in echoes.values.items() if note.role == "user"}
 
-    touched = dict.fromkeys(
-        [*erasure.whole, *(note.episode for note in picked), *sorted({name for name, _, _ in gone})]
-    )
-    for name in touched:
-        erasure.notes[name] = _with_replies(by_episode[name], gone)
-        gone.update(map(_position, erasure.notes[name]))
-    still_said = {note.text for note in others if _position(note) not in gone and note.episode not in erasure.sessions}
-    for name in touched:
-        erasure.forms.update(_forms(db, by_episode[name], gone, still_said))
-    # A fork of a closed session has the same words, and would store them again.
-    for name in erasure.sessions:
-        notes = by_episode[name]
-        gone.update(_position(notes[index]) for index in marks.find(notes, erasure.forms.__contains__))
-        lost = _with_replies(notes, gone)
-        if lost:
-            erasure.notes[name] = lost
-    # A chat's title is written from its messages.
-    erasure.titles |= {title.episode: title.text for title in titles if title.episode in erasure.notes}
-    return erasure
+    def _take(self, name: str) -> None:
+        """List the notes of an episode that go, with the reply to each message that goes whole."""
+        lost = self.lost[name] = []
+        orphaned = False
+        for _, group in groupby(self.notes[name], attrgetter("turn")):
+            message = list(group)
+            taken = [note for note in message if _position(note) in self._gone]
+            if message[0].role in TELLERS:
+                orphaned = len(taken) == len(message)
+            lost += message if orphaned else taken
+        self._gone.update(map(_position, lost))
 
-
-def _select(db: sqlite3.Connection, request: Request, erasure: Erasure) -> tuple[list[Note], list[Note]]:
-    """Resolve a request into `erasure`. Give the notes that it picks one by one, and those that it takes in bulk."""
-    picked = [notebook.resolve(db, name) for name in request.ids if notebook.is_note(name)]
-    named = [archive.resolve(db, name) for name in request.ids if not notebook.is_note(name)]
-    found, copied = _from_source(db, os.fspath(request.source)) if request.source else ([], [])
-    if request.matching:
-        found += _matching(db, erasure.sessions, request.matching)
-    erasure.whole = list(dict.fromkeys([*named, *found]))
-    record = [*(note.id for note in picked), *named, *(note.id for note in copied)]
-    # An id of format 1 or 2 is a hash of the episode's words, so the ids of its notes stand in for it.
-    query = "SELECT id FROM episodes WHERE chained OR substr(id, 1, 10) = substr(digest, 1, 10)"
-    hashed = {name for (name,) in db.execute(query)} - set(named)
-    for name in found:
-        record += [note.id for note in erasure.by_episode[name]] if name in hashed else [name]
-    erasure.named = list(dict.fromkeys(record))
-    return picked, [*copied, *(note for name in erasure.whole for note in erasure.by_episode[name])]
-
-
-def _from_source(db: sqlite3.Connection, source: str) -> tuple[list[str], list[Note]]:
-    """Give the episodes that came from a file or folder, and the notes of each file in it that was a mere copy."""
-    places = sources.resolve(db, source)
-    wanted = set(places)
-    episodes = [name for name, place in db.execute("SELECT id, place FROM episodes ORDER BY number") if place in wanted]
-    # Within a folder that brought anything, a copy leaves its original alone.
-    copied = [] if episodes else [held.note for place in places for held in sources.held(db, place)]
-    return episodes, notebook.numbered(db, copied)
-
-
-def _matching(db: sqlite3.Connection, sessions: dict[str, Episode], text: str) -> list[str]:
-    """List the episodes and open sessions that say this text. Their sources are labels, and say nothing."""
-    wanted = _fold(text)
-    names = []
-    for row in archive.contents(db):
-        episode = archive.decode(row)
-        # A damaged episode is matched as it is stored, so that it cannot hide anything.
-        said = [*(turn.content for turn in episode.turns), *episode.speakers] if episode else map(str, row[3:])
-        if any(wanted in _fold(part) for part in said) or (episode and _has_chat_title(episode, wanted)):
-            names.append(row[0])
-    for name, session in sessions.items():
-        if any(wanted in _fold(turn.content) for turn in session.turns):
-            names.append(name)
-    return names
-
-
-def _has_chat_title(episode: Episode, wanted: str) -> bool:
-    return not episode.is_document and wanted in _fold(episode.title)
+    def _add_forms(self, name: str, still_said: Collection[str]) -> None:
+        """Add the forms of an episode's notes that go. A line that stays in another episode is forgotten only here."""
+        stored = self._memory.notebook
+        self.forms.update(marks.wrapped_forms([note for note in self.lost[name] if note.text not in still_said]))
+        previous = None
+        for note in self.notes[name]:
+            if _position(note) in self._gone:
+                # What came before it may have been stored with an earlier exchange, or an earlier state of its file.
+                linked = stored.told_before(note.number) if previous is None or note.role == "user" else None
+                before = stored.numbered([linked])[0] if linked else previous
+                anywhere = marks.is_distinctive(note) and note.text not in still_said
+                self.forms.update(marks.forms_of(note, before, anywhere))
+            if note.role in TELLERS:
+                previous = note
 
 
 def _fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", clean_text(text)).casefold().split())
-
-
-def _titles(db: sqlite3.Connection) -> list[Note]:
-    query = """SELECT id, title FROM episodes WHERE title != ''
-        AND (SELECT role FROM notes WHERE episode = episodes.number) != 'document'"""
-    return [Note("", title, title, name, "", role="assistant", turn=1 << 31) for name, title in db.execute(query)]
-
-
-def _with_replies(notes: Sequence[Note], gone: Collection[tuple[str, int, int]]) -> list[Note]:
-    """List the notes of an episode that go, with the reply to each message that goes whole."""
-    lost = []
-    orphaned = False
-    for _, group in groupby(notes, lambda note: note.turn):
-        message = list(group)
-        taken = [note for note in message if _position(note) in gone]
-        if message[0].role in TELLERS:
-            orphaned = len(taken) == len(message)
-        lost += message if orphaned else taken
-    return lost
-
-
-def _forms(
-    db: sqlite3.Connection, notes: Sequence[Note], gone: Collection[tuple[str, int, int]], still_said: Collection[str]
-) -> list[Form]:
-    """List the forms of an episode's notes that go. A line that stays in another episode is forgotten only here."""
-    forms = marks.wrapped_forms([note for note in notes if _position(note) in gone and note.text not in still_said])
-    previous = None
-    for note in notes:
-        if _position(note) in gone:
-            # What was said before it may have been stored with an earlier exchange, or an earlier state of its file.
-            linked = notebook.told_before(db, note.number) if previous is None or note.role == "user" else None
-            for before in notebook.numbered(db, [linked]) if linked else [previous]:
-                forms += marks.forms_of(note, before, marks.is_distinctive(note) and note.text not in still_said)
-        if note.role in TELLERS:
-            previous = note
-    return forms
 
 
 def _excerpts(lines: Sequence[str], matching: str | None) -> list[str]:
@@ -240,21 +221,8 @@ def _excerpts(lines: Sequence[str], matching: str | None) -> list[str]:
     return list(dict.fromkeys(excerpts))
 
 
-def _returning(db: sqlite3.Connection, numbers: Sequence[int]) -> list[Note]:
+def _returning(memory: Memory, numbers: Sequence[int]) -> list[Note]:
     """List the notes that are current again once their corrections are gone."""
-    gone = set(numbers)
-    corrections = defaultdict(set)
-    for earlier, later in db.execute("SELECT earlier, later FROM corrections"):
-        corrections[earlier].add(later)
-    freed = [earlier for earlier, later in corrections.items() if later <= gone and earlier not in gone]
-    return [note for note in notebook.numbered(db, freed) if not note.current]
-
-
-def chained_parts(db: sqlite3.Connection, erasure: Erasure) -> list[str]:
-    """List the later parts of format 1's conversations. Their ids are hashes of the earlier parts too."""
-    query = f"SELECT id FROM episodes WHERE chained AND number > (SELECT min(number) FROM episodes WHERE id {AMONG})"
-    return [name for (name,) in db.execute(query, (to_json(erasure.episodes),)) if name not in erasure.notes]
-
-
-def versions_holding(db: sqlite3.Connection, episodes: Sequence[str]) -> list[int]:
-    return [version for (version,) in db.execute(_HOLDING, (to_json(episodes),))]
+    query = f"SELECT earlier FROM corrections WHERE earlier NOT {AMONG} GROUP BY earlier HAVING min(later {AMONG})"
+    freed = memory.notebook.numbered(memory.database.column(query, numbers, numbers))
+    return [note for note in freed if not note.current]

@@ -2,7 +2,6 @@
 
 WORDS = """CREATE VIRTUAL TABLE words USING fts5(
     terms, tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'")"""
-INDEX_TABLES = ("words", "vectors")
 INDEX = (
     WORDS,
     """CREATE TABLE vectors (
@@ -16,11 +15,13 @@ TABLES = (
         erasures INTEGER NOT NULL DEFAULT 0, scrubbed INTEGER NOT NULL DEFAULT 0)""",
     "CREATE TABLE store (salt BLOB NOT NULL, writes INTEGER NOT NULL)",
     # `turns` is last, so that reading the other columns of a book does not walk through its text.
+    # An episode is `owed` if the head held it when a forget erased that, until a sleep takes it again.
     """CREATE TABLE episodes (
         number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, digest TEXT NOT NULL, source TEXT NOT NULL,
         place TEXT, title TEXT NOT NULL, tokens INTEGER, surprise REAL, rolled_back INTEGER NOT NULL DEFAULT 0,
-        chained INTEGER NOT NULL DEFAULT 0, said TEXT, created TEXT NOT NULL, code INTEGER NOT NULL,
-        speakers TEXT NOT NULL, times TEXT NOT NULL, offsets TEXT NOT NULL, turns TEXT NOT NULL)""",
+        owed INTEGER NOT NULL DEFAULT 0, chained INTEGER NOT NULL DEFAULT 0, said TEXT, created TEXT NOT NULL,
+        code INTEGER NOT NULL, speakers TEXT NOT NULL, times TEXT NOT NULL, offsets TEXT NOT NULL,
+        turns TEXT NOT NULL)""",
     "CREATE INDEX episodes_by_place ON episodes (place)",
     "CREATE INDEX episodes_rolled_back ON episodes (number) WHERE rolled_back",
     """CREATE TABLE notes (

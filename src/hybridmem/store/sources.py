@@ -2,19 +2,19 @@
 
 A file's place is its full path, with `#` or `/` and a part's name where it has several. A place that is no path begins
 with a scheme: `label:` for standard input and the like, `upload:` for a file that was sent, and `block:` for a folded
-block. One that begins with `old:` was stored by format 1 or 2, which kept the path only as it was typed.
+block. Formats 1 and 2 kept a path only as it was typed, and at most a hash of the full one. Such a place is
+`old:HASH:PATH`.
 """
 
 import os
 import re
-import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from hybridmem.records import clean_text
-from hybridmem.store.database import to_json
+from hybridmem.store.database import AMONG, Database
 from hybridmem.store.old_marks import salted
 
 LABEL = "label:"
@@ -31,47 +31,43 @@ class Held(NamedTuple):
     said: str
 
 
-def held(db: sqlite3.Connection, holder: str) -> list[Held]:
+def held(db: Database, holder: str) -> list[Held]:
     """List what a holder has, in order. A holder is a place, a family of forks or a random name."""
     query = f"""SELECT note, key, said FROM {_HELD} JOIN notes ON note = notes.number
         WHERE holders.name = ? ORDER BY holdings.number"""
-    return [Held(*row) for row in db.execute(query, (holder,))]
+    return [Held(*row) for row in db.rows(query, holder)]
 
 
-def hold(db: sqlite3.Connection, holder: str, notes: Iterable[int], replace: bool = False) -> None:
+def hold(db: Database, holder: str, notes: Sequence[int], replace: bool = False) -> None:
     """Add notes to a holder, or with `replace`, make them all that it has."""
-    db.execute("INSERT OR IGNORE INTO holders (name) VALUES (?)", (holder,))
-    (number,) = db.execute("SELECT number FROM holders WHERE name = ?", (holder,)).fetchone()
+    number = db.value("SELECT number FROM holders WHERE name = ?", holder) or db.insert("holders", name=holder)
     if replace:
-        db.execute("DELETE FROM holdings WHERE holder = ?", (number,))
-    db.executemany("INSERT INTO holdings VALUES (NULL, ?, ?)", [(number, note) for note in notes])
-    if not db.execute("SELECT 1 FROM holdings WHERE holder = ?", (number,)).fetchone():
-        db.execute("DELETE FROM holders WHERE number = ?", (number,))
+        db.change("DELETE FROM holdings WHERE holder = ?", number)
+    db.change("INSERT INTO holdings SELECT NULL, ?, value FROM json_each(?)", number, notes)
+    db.change("DELETE FROM holders WHERE number = ?1 AND NOT EXISTS (SELECT 1 FROM holdings WHERE holder = ?1)", number)
 
 
-def holder_of(db: sqlite3.Connection, note: int) -> str | None:
-    row = db.execute(f"SELECT name FROM {_HELD} WHERE note = ? ORDER BY holdings.number", (note,)).fetchone()
-    return row[0] if row else None
+def holder_of(db: Database, note: int) -> str | None:
+    return db.value(f"SELECT name FROM {_HELD} WHERE note = ? ORDER BY holdings.number", note)
 
 
-def likeliest(db: sqlite3.Connection, keys: Sequence[int], times: Sequence[str]) -> list[str]:
+def likeliest(db: Database, keys: Sequence[int], times: Sequence[str]) -> list[str]:
     """List the holders that have most of these keys, said at these times if there are any, and of those the latest."""
     # Of a long text, its ends and a sample tell as much.
     sample = [*keys[:_LIKELIEST], *keys[:: 1 + len(keys) // _MOST_KEYS], *keys[-_LIKELIEST:]]
     query = f"""SELECT holders.name FROM {_HELD} JOIN notes ON note = notes.number
-        WHERE notes.key IN (SELECT value FROM json_each(?1))
-        AND (said = '' OR '' IN (SELECT value FROM json_each(?2)) OR said IN (SELECT value FROM json_each(?2)))
+        WHERE notes.key {AMONG} AND (said = '' OR ? OR said {AMONG})
         GROUP BY holder ORDER BY count(DISTINCT notes.key) DESC, holder DESC LIMIT {_LIKELIEST}"""
-    return [name for (name,) in db.execute(query, (to_json(sample), to_json(list(set(times)))))]
+    return db.column(query, sample, "" in times, list(set(times)))
 
 
-def retire(db: sqlite3.Connection, dropped: Iterable[int], edit: int) -> int:
+def retire(db: Database, dropped: Sequence[int], edit: int) -> int:
     """Mark as deleted those of these notes that nothing holds any more, and count them.
 
     `edit` is the number of the episode that came with the deletion, or 0. Rolling that back undoes it.
     """
-    query = "UPDATE notes SET deleted = ?2 WHERE number = ?1 AND NOT EXISTS (SELECT 1 FROM holdings WHERE note = ?1)"
-    return db.executemany(query, [(note, edit) for note in dropped]).rowcount
+    is_held = "EXISTS (SELECT 1 FROM holdings WHERE note = notes.number)"
+    return db.change(f"UPDATE notes SET deleted = ? WHERE number {AMONG} AND NOT {is_held}", edit, dropped)
 
 
 def has_left(place: str) -> bool:
@@ -82,9 +78,10 @@ def has_left(place: str) -> bool:
     return not any(os.path.isfile(place[:end]) for end in ends)  # noqa: PTH113
 
 
-def move(db: sqlite3.Connection, old: str, new: str) -> None:
-    db.execute("UPDATE OR IGNORE holders SET name = ?2 WHERE name = ?1", (old, new))
-    db.execute("UPDATE episodes SET place = ?2 WHERE place = ?1", (old, new))
+def move(db: Database, old: str, new: str) -> None:
+    with db.write():
+        db.change("UPDATE OR IGNORE holders SET name = ? WHERE name = ?", new, old)
+        db.change("UPDATE episodes SET place = ? WHERE place = ?", new, old)
 
 
 def named_remotely(source: str) -> str:
@@ -93,9 +90,9 @@ def named_remotely(source: str) -> str:
     return source if is_place or not source.strip() else LABEL + source
 
 
-def resolve(db: sqlite3.Connection, source: str) -> list[str]:
+def resolve(db: Database, source: str) -> list[str]:
     """List the places that a user means by a path or a label. A label must be given whole, and a file comes first."""
-    places = [place for (place,) in db.execute("SELECT place FROM episodes UNION SELECT name FROM holders") if place]
+    places = db.column("SELECT place FROM episodes WHERE place IS NOT NULL UNION SELECT name FROM holders")
     if source.startswith(UPLOAD):
         return [place for place in places if is_within(place, source)]
     path = None if source.startswith(LABEL) else full_path(source)
@@ -122,17 +119,11 @@ def is_within(place: str, path: str) -> bool:
     return place == path or (place.startswith(path) and (path[-1] in "/\\" or place[len(path)] in "/\\#"))
 
 
-def old_place(source: str, holder: str) -> str:
-    """Name the place of a file that an older format knew by a hash of its full path, which is `holder`, or by none."""
-    return f"old:{holder}:{source}"
-
-
-def locate(db: sqlite3.Connection, path: str) -> dict[str, str]:
+def locate(db: Database, path: str) -> dict[str, str]:
     """Find the files of older formats that are at or under `path`. Map each one's old place to its true one."""
-    places = db.execute("SELECT DISTINCT place FROM episodes WHERE place BETWEEN 'old:' AND 'old;'").fetchall()
-    (salt,) = db.execute("SELECT salt FROM store").fetchone()
+    salt = db.value("SELECT salt FROM store")
     located = {}
-    for (place,) in places:
+    for place in db.column("SELECT DISTINCT place FROM episodes WHERE place BETWEEN 'old:' AND 'old;'"):
         _, proof, source = place.split(":", 2)
         # With no hash to prove it, a bare name could be that of a file in any folder.
         searched = proof or re.search(r"[#/\\]", source)

@@ -1,10 +1,9 @@
 """Removes the files that nothing needs, and finishes an erasure that was cut short."""
 
-import sqlite3
 from pathlib import Path
 
 from hybridmem.errors import DamageError, HybridmemError
-from hybridmem.store import blobs, journal
+from hybridmem.store import blobs
 from hybridmem.store.database import own_files
 from hybridmem.store.memory import SUMS, TRACE, Memory
 
@@ -14,35 +13,35 @@ def sweep(memory: Memory) -> str | None:
 
     That takes as much room again as the database. Without it the memory still works, and this gives a warning.
     """
-    if not memory.database.path.exists():
+    db = memory.database
+    if not db.path.exists():
         return None
-    with memory.database.write() as db:
-        erasures, scrubbed = db.execute("SELECT erasures, scrubbed FROM memory").fetchone() or (0, 0)
-        for path in _unused(memory, db, erasures > scrubbed):
+    with db.write():
+        erasures, scrubbed = db.row("SELECT erasures, scrubbed FROM memory") or (0, 0)
+        for path in _unused(memory, erasures > scrubbed):
             path.unlink(missing_ok=True)
     if erasures == scrubbed:
         return None
     try:
-        memory.database.compact()
-        with memory.database.write() as db:
-            db.execute("UPDATE memory SET scrubbed = max(scrubbed, ?)", (erasures,))
+        db.compact()
+        db.change("UPDATE memory SET scrubbed = max(scrubbed, ?)", erasures)
     except HybridmemError as error:
         return (
-            f"It is erased, but {memory.database.path} could not be written anew ({error.__cause__}), so scraps may "
+            f"It is erased, but {db.path} could not be written anew ({error.__cause__}), so scraps may "
             "remain in its unused space. The next sleep or forget tries again."
         )
     return None
 
 
-def adapters_in_use(db: sqlite3.Connection) -> set[str]:
+def adapters_in_use(memory: Memory) -> set[str]:
     query = "SELECT digest FROM versions UNION SELECT merged FROM versions UNION SELECT adapter FROM slots"
-    return {digest for (digest,) in db.execute(query) if digest}
+    return set(memory.database.column(query)) - {None}
 
 
-def _unused(memory: Memory, db: sqlite3.Connection, erased: bool) -> list[Path]:
-    adapters = adapters_in_use(db)
-    episodes = {name for (name,) in db.execute("SELECT id FROM episodes")}
-    sessions = {session.id for session in journal.listed(db)}
+def _unused(memory: Memory, erased: bool) -> list[Path]:
+    adapters = adapters_in_use(memory)
+    episodes = set(memory.database.column("SELECT id FROM episodes"))
+    sessions = set(memory.database.column("SELECT id FROM sessions"))
     unused: list[Path] = []
     for folder in (memory.folder, memory.adapters, memory.traces, memory.journal.folder):
         unused += folder.glob(".partial-*")

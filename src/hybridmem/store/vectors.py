@@ -7,7 +7,7 @@ import numpy as np
 
 from hybridmem.records import TELLERS, Note
 from hybridmem.store import notebook
-from hybridmem.store.database import Database, moment, to_json
+from hybridmem.store.database import Database
 
 Row = tuple[int, int, bytes]
 """Its own number, its note's number and its packed vectors."""
@@ -19,45 +19,40 @@ class Keys(NamedTuple):
     vectors: np.ndarray
 
 
-def stamp(database: Database) -> tuple[object, ...]:
+def stamp(db: Database) -> tuple[object, ...]:
     """Give a value that changes whenever the usable notes or their vectors do."""
-    with database.read() as db:
-        latest = db.execute("SELECT (SELECT max(number) FROM notes), (SELECT max(number) FROM vectors)").fetchone()
+    with db.read():
+        latest = db.row("SELECT (SELECT max(number) FROM notes), (SELECT max(number) FROM vectors)")
         # A sleep and its rollback leave the head as it was, and the sleep's episodes unusable.
-        undone = db.execute("SELECT number FROM episodes WHERE rolled_back").fetchall()
-        return (*latest, moment(db), *undone)
+        return (*latest, db.moment(), *db.column("SELECT number FROM episodes WHERE rolled_back"))
 
 
-def rows_from(database: Database, embedder: str, number: int) -> list[Row]:
+def rows_from(db: Database, embedder: str, number: int) -> list[Row]:
     """Give the row with this number and each later one, usable or not."""
     query = "SELECT number, note, data FROM vectors WHERE number >= ? AND +embedder = ? ORDER BY number"
-    with database.read() as db:
-        return db.execute(query, (number, embedder)).fetchall()
+    return db.rows(query, number, embedder)
 
 
-def usable(database: Database, numbers: Sequence[int], replies: bool = False) -> set[int]:
+def usable(db: Database, numbers: Sequence[int], replies: bool = False) -> set[int]:
     """Keep the numbers of the notes that an answer may rest on."""
-    query = f"""SELECT number FROM json_each(?) CROSS JOIN notes ON number = value
-        WHERE {notebook.is_usable(replies=replies)}"""
-    with database.read() as db:
-        return {number for (number,) in db.execute(query, (to_json(numbers),))}
+    condition = notebook.is_usable(replies=replies)
+    return set(
+        db.column(f"SELECT number FROM json_each(?) CROSS JOIN notes ON number = value WHERE {condition}", numbers)
+    )
 
 
-def missing(database: Database, embedder: str, limit: int) -> list[Note]:
+def missing(db: Database, embedder: str, limit: int) -> list[Note]:
     """List the newest notes that have no vectors. Replies get none."""
     query = f"""SELECT number FROM notes WHERE role IN {TELLERS}
         AND NOT EXISTS (SELECT 1 FROM vectors WHERE note = notes.number AND embedder = ?) ORDER BY 1 DESC LIMIT ?"""
-    with database.read() as db:
-        return notebook.numbered(db, [number for (number,) in db.execute(query, (embedder, limit))])
+    with db.read():
+        return notebook.Notebook(db).numbered(db.column(query, embedder, limit))
 
 
-def put(database: Database, embedder: str, packed: Mapping[int, bytes]) -> None:
+def put(db: Database, embedder: str, packed: Mapping[int, bytes]) -> None:
     """Store vectors by their notes' numbers. A note that was forgotten meanwhile gets none."""
-    with database.write() as db:
-        db.executemany(
-            "INSERT OR REPLACE INTO vectors SELECT NULL, number, ?, ? FROM notes WHERE number = ?",
-            [(embedder, data, number) for number, data in packed.items()],
-        )
+    statement = "INSERT OR REPLACE INTO vectors SELECT NULL, number, ?, ? FROM notes WHERE number = ?"
+    db.change_each(statement, [(embedder, data, number) for number, data in packed.items()])
 
 
 def pack(vectors: np.ndarray) -> bytes:

@@ -1,7 +1,7 @@
 """What each sleep made, and which of them is the head."""
 
 import json
-import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,12 +9,14 @@ from typing import Any
 from hybridmem.config import Config, override
 from hybridmem.errors import InputError, StaleError
 from hybridmem.records import Audit, Decision, Head, Note, Snapshot, StatementDecision, Version
-from hybridmem.store import archive, notebook
-from hybridmem.store.database import AMONG, FORMAT, LINEAGE, Database, Moment, moment, now, require, to_json
+from hybridmem.store.archive import Archive
+from hybridmem.store.database import AMONG, FORMAT, LINEAGE, Database, Moment, now
+from hybridmem.store.notebook import FORGET_REQUEST, Notebook
 
-_HELD = f"""{LINEAGE} SELECT note FROM decisions JOIN slots USING (episode, recipe) WHERE version IN lineage"""
-# When a forget erases the head, version 0 has a row for each episode that it held, by number, until a sleep takes it.
-_OWED = "SELECT id FROM decisions JOIN episodes ON episodes.number = CAST(episode AS INTEGER) WHERE version = 0"
+_HOLDING = f"""WITH RECURSIVE holding(id) AS (
+        SELECT version FROM decisions WHERE episode {AMONG}
+        UNION SELECT versions.id FROM versions JOIN holding ON parent = holding.id)
+    SELECT id FROM holding ORDER BY id"""
 
 
 @dataclass(frozen=True)
@@ -35,154 +37,142 @@ class VersionRecord:
 
 
 class Versions:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def listed(self) -> list[Version]:
+        decided = defaultdict(list)
+        with self._db.read():
+            for version, episode in self._db.rows("SELECT version, episode FROM decisions ORDER BY number"):
+                decided[version].append(episode)
+            rows = self._db.rows("SELECT id, parent, digest, created FROM versions ORDER BY id")
+        return [Version(number, parent, digest, decided[number], created) for number, parent, digest, created in rows]
 
     def record(self, version: int) -> VersionRecord:
-        with self._database.read() as db:
-            parent, digest, rehearsed, config, *kind = _row(
-                db, version, "parent, digest, rehearsed, config, format, merged"
-            )
-            audit, changed = map(json.loads, _row(db, version, "audit, snapshot"))
-            decisions = [decision for _, decision in _decisions(db, "version", version)]
+        query = "SELECT parent, digest, rehearsed, config, audit, snapshot, format, merged FROM versions WHERE id = ?"
+        with self._db.read():
+            row = 0 < version < 1 << 62 and self._db.row(query, version)
+            if not row:
+                raise InputError(
+                    f"There is no version {version}. `hybridmem log` lists those that no forget has erased."
+                )
+            decisions = [decision for _, decision in self._decisions("version", version)]
+        parent, digest, rehearsed, config, audit, snapshot, *kind = row
+        changed = json.loads(snapshot)
         snapshot = Snapshot(changed["matrices"], list(map(tuple, changed["neurons"])))
-        return VersionRecord(
-            parent, digest, bool(rehearsed), load_config(config), Audit(**audit), decisions, snapshot, *kind
-        )
+        audit = Audit(**json.loads(audit))
+        return VersionRecord(parent, digest, bool(rehearsed), load_config(config), audit, decisions, snapshot, *kind)
 
     def is_outdated(self, version: int | None) -> bool:
         """Tell whether an older format made this version. Nothing can be added to it, so the next sleep starts anew."""
-        with self._database.read() as db:
-            query = "SELECT 1 FROM versions WHERE id = ? AND format < ?"
-            return db.execute(query, (version, FORMAT)).fetchone() is not None
+        return bool(self._db.value("SELECT format < ? FROM versions WHERE id = ?", FORMAT, version))
 
     def promoted(self, version: int | None) -> list[str]:
-        """The episodes whose deltas make up the version's promoted LoRA."""
+        """List the episodes whose deltas make up the version's promoted LoRA."""
         query = f"{LINEAGE} SELECT episode FROM decisions WHERE version IN lineage AND action = 'promote'"
-        with self._database.read() as db:
-            return [episode for (episode,) in db.execute(query, {"version": version})]
+        return self._db.column(query, version)
 
     def decisions(self, episode: str) -> list[tuple[int, Decision]]:
-        """What each version did with this episode."""
-        with self._database.read() as db:
-            return _decisions(db, "episode", episode)
+        """List what each version did with this episode."""
+        return self._decisions("episode", episode)
 
     def lineage(self, version: int | None) -> list[int]:
-        """The version and its ancestors, oldest first."""
-        with self._database.read() as db:
-            query = f"{LINEAGE} SELECT id FROM versions WHERE id IN lineage ORDER BY id"
-            return [number for (number,) in db.execute(query, {"version": version})]
+        """List the version and its ancestors, oldest first."""
+        return self._db.column(f"{LINEAGE} SELECT id FROM versions WHERE id IN lineage ORDER BY id", version)
 
     def episodes(self, version: int | None) -> list[str]:
-        """Those that the version or an ancestor decided on."""
-        with self._database.read() as db:
-            return _decided(db, version)
+        """List the episodes that the version or an ancestor decided on."""
+        query = f"{LINEAGE} SELECT episode FROM decisions WHERE version IN lineage ORDER BY number"
+        return self._db.column(query, version)
+
+    def holding(self, episodes: Sequence[str]) -> list[int]:
+        """List the versions that decided on any of these episodes, and their descendants."""
+        return self._db.column(_HOLDING, episodes)
 
     def facts(self, version: int | None) -> list[Note]:
         """List the notes that the version's weights were taught, oldest first. Not all need be current."""
-        with self._database.read() as db:
-            ids = [name for (name,) in db.execute(_HELD, {"version": version})]
-            wanted = f"notes.id {AMONG} AND kind != ?"
-            return notebook.select(db, wanted, to_json(ids), notebook.FORGET_REQUEST)
+        held = f"{LINEAGE} SELECT note FROM decisions JOIN slots USING (episode, recipe) WHERE version IN lineage"
+        return Notebook(self._db).select(f"notes.id IN ({held}) AND kind != ?", version, FORGET_REQUEST)
 
     def commit(self, since: Moment, record: VersionRecord, recipe: str, write_adapter: Callable[[], object]) -> int:
         """Record a version and make it the head. `recipe` is that of its episodes' studies."""
-        with self._database.write() as db:
-            require(db, since)
+        db = self._db
+        columns = asdict(record) | {"config": stored_settings(record.config), "created": now()}
+        decisions = columns.pop("decisions")
+        with db.write():
+            db.require(since)
             write_adapter()
-            records = dump_config(record.config), to_json(record.audit), to_json(record.snapshot), FORMAT
-            (version,) = db.execute(
-                "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL) RETURNING id",
-                (record.parent, record.digest, now(), record.rehearsed, *records),
-            ).fetchone()
-            db.executemany(
-                "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                [
-                    (version, d.episode, d.action, d.score, d.reason, to_json(d.statements), recipe)
-                    for d in record.decisions
-                ],
-            )
-            _move_head(db, version, [decision.episode for decision in record.decisions], [])
+            version = db.insert("versions", **columns)
+            for decision in decisions:
+                db.insert("decisions", version=version, recipe=recipe, **decision)
+            self._move_head(version, [decision.episode for decision in record.decisions])
         return version
 
     def keep_merged(self, version: int, digest: str, write_adapter: Callable[[], object]) -> None:
-        with self._database.write() as db:
-            if not db.execute("UPDATE versions SET merged = ? WHERE id = ?", (digest, version)).rowcount:
+        with self._db.write():
+            if not self._db.change("UPDATE versions SET merged = ? WHERE id = ?", digest, version):
                 raise StaleError(f"A forget has just erased version {version}. Try again.")
             write_adapter()
 
     def rollback(self, version: int | None, head: int | None = None) -> Head:
         """Move the head to `version`. If `head` is given, only while that is the head, where 0 stands for none."""
-        with self._database.write() as db:
-            if head not in (None, moment(db).version or 0):
+        db = self._db
+        with db.write():
+            old = db.moment().version
+            if head not in (None, old or 0):
                 raise StaleError("The head has moved since you looked, so nothing was rolled back. Look again.")
-            (digest,) = (None,) if version is None else _row(db, version, "digest")
-            held = _decided(db, version)
-            owed = [name for (name,) in db.execute(_OWED)]
-            _move_head(db, version, held, list({*_decided(db, moment(db).version), *owed} - set(held)))
+            digest = None if version is None else self.record(version).digest
+            db.change(f"UPDATE episodes SET rolled_back = 1, owed = 0 WHERE owed OR id {AMONG}", self.episodes(old))
+            self._move_head(version, self.episodes(version))
         return Head(version, digest)
 
     def restore(self, ids: Sequence[str]) -> list[str]:
         """Make these rolled-back episodes pending again, or all of them if none is named. Give their ids."""
-        with self._database.write() as db:
-            rolled_back = [name for (name,) in db.execute("SELECT id FROM episodes WHERE rolled_back ORDER BY number")]
-            named = [archive.resolve(db, name) for name in ids]
+        with self._db.write():
+            rolled_back = self._db.column("SELECT id FROM episodes WHERE rolled_back ORDER BY number")
+            named = list(map(Archive(self._db).resolve, ids))
             for name in set(named) - set(rolled_back):
                 raise InputError(f"Episode {name} is not rolled back. `hybridmem log` lists those that are.")
-            db.executemany("UPDATE episodes SET rolled_back = 0 WHERE id = ?", zip(named or rolled_back))
+            self._db.change(f"UPDATE episodes SET rolled_back = 0 WHERE id {AMONG}", named or rolled_back)
         return named or rolled_back
 
+    def erase(self, episodes: Sequence[str]) -> list[int]:
+        """Erase what sleeps made of these episodes, and give the versions that held it."""
+        db = self._db
+        versions = self.holding(episodes)
+        head = db.moment().version
+        if head in versions:
+            # A rollback that comes before the rebuild must still undo what the head held.
+            db.change(f"UPDATE episodes SET owed = 1 WHERE id {AMONG}", self.episodes(head))
+            db.change("UPDATE memory SET head = NULL")
+        db.change(f"DELETE FROM versions WHERE id {AMONG}", versions)
+        db.change(f"DELETE FROM decisions WHERE version {AMONG}", versions)
+        db.change(f"DELETE FROM studies WHERE episode {AMONG}", episodes)
+        db.change(f"DELETE FROM slots WHERE episode {AMONG}", episodes)
+        # What an older format's version held is of no use without it.
+        db.change("""DELETE FROM slots WHERE recipe LIKE 'old %'
+            AND NOT EXISTS (SELECT 1 FROM decisions WHERE episode = slots.episode AND recipe = slots.recipe)""")
+        if versions:
+            # Format 1 read an episode with the adapter of the time.
+            db.change("UPDATE episodes SET surprise = NULL WHERE id NOT IN (SELECT episode FROM studies)")
+        return versions
 
-def owe_rebuild(db: sqlite3.Connection) -> None:
-    """Record what the head holds before it is erased, so that a rollback before the rebuild still undoes that."""
-    query = f"""INSERT OR IGNORE INTO decisions SELECT NULL, 0, number, '', 0, '', '[]', ''
-        FROM episodes WHERE id {AMONG}"""
-    db.execute(query, (to_json(_decided(db, moment(db).version)),))
+    def _decisions(self, column: str, value: object) -> list[tuple[int, Decision]]:
+        query = f"SELECT version, statements, episode, action, score, reason FROM decisions WHERE {column} = ?"
+        decisions = []
+        for version, statements, episode, action, score, reason in self._db.rows(f"{query} ORDER BY number", value):
+            statements = [StatementDecision(**statement) for statement in json.loads(statements)]
+            decisions.append((version, Decision(episode, action, score, reason, statements)))
+        return decisions
 
-
-def listed(db: sqlite3.Connection) -> list[Version]:
-    decided: dict[int, list[str]] = {}
-    for version, episode in db.execute("SELECT version, episode FROM decisions ORDER BY number"):
-        decided.setdefault(version, []).append(episode)
-    rows = db.execute("SELECT id, parent, digest, created FROM versions ORDER BY id")
-    return [Version(number, parent, digest, decided.get(number, []), at) for number, parent, digest, at in rows]
+    def _move_head(self, version: int | None, held: Sequence[str]) -> None:
+        self._db.change("UPDATE memory SET head = ?", version)
+        self._db.change(f"UPDATE episodes SET rolled_back = 0, owed = 0 WHERE id {AMONG}", held)
 
 
 def stored_settings(config: Config) -> dict[str, Any]:
     return {key: value for key, value in asdict(config).items() if key != "train"}
 
 
-def dump_config(config: Config) -> str:
-    return to_json(stored_settings(config))
-
-
 def load_config(text: str) -> Config:
     return override(Config(), json.loads(text))
-
-
-def _row(db: sqlite3.Connection, version: int, columns: str) -> tuple:
-    row = 0 < version < 1 << 62 and db.execute(f"SELECT {columns} FROM versions WHERE id = ?", (version,)).fetchone()
-    if not row:
-        raise InputError(f"There is no version {version}. `hybridmem log` lists those that no forget has erased.")
-    return row
-
-
-def _decided(db: sqlite3.Connection, version: int | None) -> list[str]:
-    query = f"{LINEAGE} SELECT episode FROM decisions WHERE version IN lineage ORDER BY number"
-    return [episode for (episode,) in db.execute(query, {"version": version})]
-
-
-def _decisions(db: sqlite3.Connection, column: str, value: object) -> list[tuple[int, Decision]]:
-    query = f"SELECT version, episode, action, score, reason, statements FROM decisions WHERE {column} = ?"
-    return [
-        (version, Decision(episode, action, score, reason, [StatementDecision(**one) for one in json.loads(said)]))
-        for version, episode, action, score, reason, said in db.execute(f"{query} ORDER BY number", (value,))
-    ]
-
-
-def _move_head(db: sqlite3.Connection, version: int | None, held: list[str], undone: list[str]) -> None:
-    db.execute("UPDATE memory SET head = ?", (version,))
-    changes = [(False, name) for name in held] + [(True, name) for name in undone]
-    db.executemany("UPDATE episodes SET rolled_back = ?1 WHERE id = ?2 AND rolled_back != ?1", changes)
-    settled = f"SELECT CAST(number AS TEXT) FROM episodes WHERE id {AMONG}"
-    db.execute(f"DELETE FROM decisions WHERE version = 0 AND episode IN ({settled})", (to_json([*held, *undone]),))

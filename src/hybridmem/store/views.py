@@ -5,7 +5,7 @@ from typing import Any
 
 from hybridmem.errors import InputError
 from hybridmem.records import Note
-from hybridmem.store import archive, notebook
+from hybridmem.store import notebook
 from hybridmem.store.memory import Memory
 from hybridmem.store.versions import stored_settings
 
@@ -30,8 +30,7 @@ def show(memory: Memory, name: int | str) -> dict[str, Any]:
     if notebook.is_note(text):
         note = asdict(memory.notebook.resolve(text))
         return note | {"kind": "note", "note_kind": note["kind"]}
-    with memory.database.read() as db:
-        resolved = archive.resolve(db, text)
+    resolved = memory.archive.resolve(text)
     draft = memory.journal.draft(resolved)
     if draft:
         return {"kind": "session", "id": resolved, "turns": list(map(asdict, draft.turns))}
