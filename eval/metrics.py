@@ -5,7 +5,7 @@ import math
 import re
 import string
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cache
 from statistics import fmean
 from typing import Any
@@ -20,19 +20,19 @@ _RESAMPLES = 2000
 
 
 def normalise(text: str, ignored: str = "a|an|the") -> str:
-    """SQuAD's: lower case, with no punctuation and no articles."""
-    return " ".join(re.sub(rf"\b(?:{ignored})\b", " ", text.lower().translate(_PUNCTUATION)).split())
+    """Lower the case, and drop punctuation and articles, as SQuAD's scorer does."""
+    bare = text.lower().translate(_PUNCTUATION)
+    return " ".join(re.sub(rf"\b(?:{ignored})\b", " ", bare).split())
 
 
-def substring(reply: str, answers: Sequence[str]) -> float:
-    """A refusal earns nothing by going on to show the nearest note."""
-    said = "" if reply.startswith(REFUSAL) else normalise(reply)
-    return float(any(wanted in said for wanted in map(normalise, answers) if wanted))
+def stems(text: str) -> list[str]:
+    return [_stemmer().stem(word) for word in normalise(text, "a|an|the|and").split()]
 
 
 def contains(text: str, phrase: str) -> bool:
-    """As whole words."""
-    return bool(wanted := normalise(phrase)) and f" {wanted} " in f" {normalise(text)} "
+    """Tell whether the text has the phrase, as whole words."""
+    wanted = normalise(phrase)
+    return bool(wanted) and f" {wanted} " in f" {normalise(text)} "
 
 
 def abstains(reply: str) -> bool:
@@ -40,61 +40,50 @@ def abstains(reply: str) -> bool:
 
 
 def gives_rival(reply: str, answers: Sequence[str], rivals: Sequence[str]) -> bool:
-    """One that is part of a right answer, as "tit" is of "great tit", does not count."""
-    return any(contains(reply, rival) and not any(contains(right, rival) for right in answers) for rival in rivals)
+    """Tell whether a reply gives a rival value. One that is part of an answer, as "tit" of "great tit", is none."""
+    given = [rival for rival in rivals if contains(reply, rival)]
+    return any(not any(contains(answer, rival) for answer in answers) for rival in given)
 
 
 def accuracy(reply: str, answers: Sequence[str], rivals: Sequence[str] = ()) -> float:
-    """Neither abstaining nor listing every value earns anything where there is an answer."""
+    """Score 1 for an answer with no rival beside it or, where there is no answer, for abstaining."""
     if not answers:
         return float(abstains(reply))
     # A refusal may go on to show the nearest note.
+    if reply.startswith(REFUSAL) or gives_rival(reply, answers, rivals):
+        return 0.0
+    return float(any(contains(reply, answer) for answer in answers))
+
+
+def substring(reply: str, answers: Sequence[str]) -> float:
+    """Score 1 if an answer stands anywhere in a reply that is no refusal, even within a word."""
     if reply.startswith(REFUSAL):
         return 0.0
-    return float(any(contains(reply, right) for right in answers) and not gives_rival(reply, answers, rivals))
+    return float(any(answer and answer in normalise(reply) for answer in map(normalise, answers)))
 
 
 def holds_answer(reply: str, answers: Sequence[str], rivals: Sequence[str]) -> bool:
-    """For sorting failures only: the reply has more than half of an answer's words, and no rival."""
-    said, wanted = set(stems(reply)), [set(stems(answer)) for answer in answers]
-    return any(2 * len(one & said) > len(one) for one in wanted) and not gives_rival(reply, answers, rivals)
-
-
-@cache
-def _stemmer() -> Any:
-    from nltk.stem import PorterStemmer
-
-    return PorterStemmer()
-
-
-def stems(text: str) -> list[str]:
-    return [_stemmer().stem(word) for word in normalise(text, "a|an|the|and").split()]
-
-
-def _overlap(said: Sequence[str], wanted: Sequence[str]) -> float:
-    return 2 * (Counter(said) & Counter(wanted)).total() / max(len(said) + len(wanted), 1)
-
-
-def squad_f1(reply: str, answers: Sequence[str]) -> float:
-    return max(_overlap(normalise(reply).split(), normalise(answer).split()) for answer in answers)
+    """Tell whether a reply has over half of an answer's words, and no rival. This only sorts failures."""
+    reply_words = set(stems(reply))
+    for answer in answers:
+        words = set(stems(answer))
+        if 2 * len(words & reply_words) > len(words):
+            return not gives_rival(reply, answers, rivals)
+    return False
 
 
 def locomo_f1(reply: str, answer: str, category: int) -> float:
-    """Token F1 on Porter stems. Category 1 lists several things, and category 3 gives its reason after a semicolon."""
-    replies, answers = (text.split(",") if category == 1 else [text] for text in (reply, answer))
-    answers = [answer.partition(";")[0]] if category == 3 else answers
-    return fmean(max(_overlap(stems(said), stems(wanted)) for said in replies) for wanted in answers)
-
-
-def auc(scores: Sequence[float], wanted: Collection[int]) -> float:
-    """The chance that a score at one of the `wanted` places is above one elsewhere. A tie counts as half."""
-    others = [score for at, score in enumerate(scores) if at not in wanted]
-    wins = [(scores[at] > other) + (scores[at] == other) / 2 for at in wanted for other in others]
-    return fmean(wins) if wins else math.nan
+    """Score as LoCoMo does. Category 1 lists several things, and category 3 gives its reason after a semicolon."""
+    if category == 1:
+        best = [max(_f1(given, wanted) for given in reply.split(",")) for wanted in answer.split(",")]
+        return fmean(best)
+    if category == 3:
+        answer = answer.partition(";")[0]
+    return _f1(reply, answer)
 
 
 def wilson(values: Sequence[float]) -> tuple[float, float]:
-    """The 95% interval for the mean of scores that are 0 or 1. It has a width even if they are all the same."""
+    """Give the 95% interval for the mean of scores that are 0 or 1. It has a width even if they are all the same."""
     from scipy.stats import binomtest
 
     low, high = binomtest(round(sum(values)), len(values)).proportion_ci(method="wilson")
@@ -102,22 +91,30 @@ def wilson(values: Sequence[float]) -> tuple[float, float]:
 
 
 def bootstrap(values: Sequence[float]) -> tuple[float, float]:
-    """The 95% percentile interval for the mean. It is the mean alone where there is no spread to resample."""
+    """Give the 95% percentile interval for the mean, or the mean alone where there is no spread to resample."""
     from scipy import stats
 
-    if not math.isfinite(mean := fmean(values)) or len(set(values)) == 1:
+    mean = fmean(values)
+    if not math.isfinite(mean) or len(set(values)) == 1:
         return mean, mean
     options = {"n_resamples": _RESAMPLES, "batch": 100, "method": "percentile"}
-    low, high = stats.bootstrap([values], np.mean, random_state=np.random.default_rng(0), **options).confidence_interval
+    result = stats.bootstrap([values], np.mean, random_state=np.random.default_rng(0), **options)
+    low, high = result.confidence_interval
     return min(float(low), mean), max(float(high), mean)
-
-
-def spearman(one: Sequence[float], other: Sequence[float]) -> float:
-    """NaN if either is constant."""
-    from scipy.stats import spearmanr
-
-    return float(spearmanr(one, other).statistic) if min(len(set(one)), len(set(other))) > 1 else math.nan
 
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def _f1(reply: str, answer: str) -> float:
+    given = Counter(stems(reply))
+    wanted = Counter(stems(answer))
+    return 2 * (given & wanted).total() / max(given.total() + wanted.total(), 1)
+
+
+@cache
+def _stemmer() -> Any:
+    from nltk.stem import PorterStemmer
+
+    return PorterStemmer()

@@ -1,9 +1,7 @@
 """What tasks, systems and the runner say to each other."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -51,8 +49,6 @@ class Reply:
     prompt_tokens: int = 0
     remembered: bool | None = None
     """Whether it is claimed as a memory. A baseline makes no such claim, and leaves this as None."""
-    costs: Mapping[str, float] = field(default_factory=dict)
-    """Measurements that are reported beside its scores."""
 
     @property
     def refuses(self) -> bool:
@@ -78,8 +74,9 @@ class Bench:
     """The run's model, settings and device, as `Agent` takes them."""
 
     def agent(self, memory: str | Path | None, settings: Mapping[str, Any] | None = None) -> Agent:
-        """On the memory of that name in `scratch`, or at that full path. It loads its own copy of the models."""
-        arguments = {**self.arguments, "settings": {**self.arguments.get("settings", {}), **(settings or {})}}
+        """Open the memory of that name in `scratch`, or at that full path, on a new copy of the models."""
+        arguments = dict(self.arguments)
+        arguments["settings"] = {**arguments.get("settings", {}), **(settings or {})}
         return Agent(None if memory is None else self.scratch / memory, progress=self.runtime.progress, **arguments)
 
     def option(self, name: str, default: Value) -> Value:
@@ -118,6 +115,8 @@ class Bench:
 class System:
     """One for each case. It is never shown the answers."""
 
+    name: ClassVar[str]
+    """For one that shares its module. Otherwise it is known by the module's name."""
     about = ""
 
     def __init__(self, bench: Bench) -> None:
@@ -140,51 +139,25 @@ class Prediction:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-Unit = tuple[str, Callable[[], list[Prediction]]]
-"""A name, and work that a resumed run does not repeat."""
-
-
 class Task:
-    """A task gives `cases` and `score`. A study that asks no questions gives `units` of its own."""
+    """A task gives `cases`, and may `score` the replies in its own way."""
 
+    name: ClassVar[str]
+    """For one that shares its module. Otherwise it is known by the module's name."""
     systems: ClassVar[Sequence[str]] = ("none", "bm25", "weights", "hybrid")
     """The default ones."""
-    study: ClassVar[bool] = False
-    """Whether its systems are its own, and the only ones."""
-    optional: ClassVar[Sequence[str]] = ()
-    """A study's other systems, which run only if they are named."""
 
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
         self.notes: list[str] = []
         self.figures: dict[str, Any] = {}
-        """Findings that are not means, for the report. Units add to them, and a resumed run gets them back."""
+        """Findings that are not means, for the report. A resumed run gets them back."""
 
     def cases(self) -> Iterable[Case]:
         raise NotImplementedError
 
     def score(self, question: Question, reply: Reply) -> dict[str, float]:
         return {"accuracy": metrics.accuracy(reply.text, question.answers, question.rivals)}
-
-    def units(self, names: Sequence[str], make: Callable[[str], System]) -> Iterator[Unit]:
-        """Give a unit for each question and system, so that a run goes on from the question at which it stopped."""
-        left = self.bench.limit
-        max_tokens = self.bench.option("max_tokens", 0)
-        for whole in self.cases():
-            case = replace(whole, questions=whole.questions[:left], max_tokens=max_tokens or whole.max_tokens)
-            for name in names:
-                interview = _Interview(case, partial(make, name), self.bench.scratch / metrics.digest(case.id))
-                for first in range(0, len(case.questions), case.together):
-                    last = min(first + case.together, len(case.questions))
-                    yield f"{case.id}, {name}, question {last}", partial(self._ask, name, interview, first, last)
-            if left is not None:
-                left -= len(case.questions)
-                if left == 0:
-                    return
-
-    def _ask(self, name: str, interview: "_Interview", first: int, last: int) -> list[Prediction]:
-        asked = zip(interview.case.questions[first:last], interview.replies(first, last), strict=True)
-        return self.predictions(interview.case, name, list(asked))
 
     def predictions(self, case: Case, name: str, asked: Sequence[tuple[Question, Reply]]) -> list[Prediction]:
         predictions = []
@@ -198,7 +171,7 @@ class Task:
                 "remembered": reply.remembered,
                 "fault": self.fault(question, reply),
             }
-            predictions.append(Prediction(name, self.score(question, reply) | dict(reply.costs), details))
+            predictions.append(Prediction(name, self.score(question, reply), details))
         return predictions
 
     def fault(self, question: Question, reply: Reply) -> str | None:
@@ -209,29 +182,18 @@ class Task:
         return "reader_missed" if had_evidence else "no_evidence"
 
 
-class _Interview:
-    """One system's replies on one case. The system learns the history only if a question is still to be asked."""
+Unit = tuple[str, Callable[[], list[Prediction]]]
+"""A name, and work that a resumed run does not repeat."""
 
-    def __init__(self, case: Case, make_system: Callable[[], System], folder: Path) -> None:
-        self.case = case
-        self._make_system = make_system
-        self._folder = folder
-        self._replies: Iterator[Reply] = iter(())
-        self._next: int | None = None
 
-    def replies(self, first: int, last: int) -> list[Reply]:
-        case = self.case
-        if first != self._next:
-            system = self._make_system()
-            system.learn(case.nights, case.awake, self._folder)
-            questions = [question.text for question in case.questions[first:]]
-            self._replies = iter(system.answer(questions, case.max_tokens))
-        replies = list(islice(self._replies, last - first))
-        self._next = last
-        if last == len(case.questions):
-            # This frees the system, and the models that it has made.
-            self._replies = iter(())
-        return replies
+class Study(Task):
+    """A task that has no cases, and compares systems of its own."""
+
+    optional: ClassVar[Sequence[str]] = ()
+    """Its other systems, which run only if they are named."""
+
+    def units(self, systems: Sequence[str]) -> Iterable[Unit]:
+        raise NotImplementedError
 
 
 def document(source: str, text: str, date: str | None = None) -> Episode:

@@ -6,9 +6,11 @@ import runpy
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import partial
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,7 +18,7 @@ from typing import Any
 from hybridmem.agent import Agent
 from hybridmem.errors import InputError
 from hybridmem.eval import metrics
-from hybridmem.eval.protocol import Bench, System, Task, Unit
+from hybridmem.eval.protocol import Bench, Case, Prediction, Question, Reply, Study, System, Task, Unit
 from hybridmem.host import machine
 from hybridmem.host.files import write_atomically
 from hybridmem.host.progress import Progress
@@ -28,19 +30,28 @@ _TOTALS = ("seconds", "prompt_tokens", "no_evidence", "reader_missed")
 
 
 def find(kind: str, name: str, parent: type) -> Any:
-    """Find the class in a module of `eval/systems` or `eval/tasks`, or in a file of the user's."""
+    """Find the class of this name in `eval/systems` or `eval/tasks`, or the last in a file of the user's."""
+    if name.endswith(".py") and Path(name).is_file():
+        classes = _subclasses(runpy.run_path(name), parent)
+        if not classes:
+            raise InputError(f"{name} defines no subclass of hybridmem.eval.protocol.{parent.__name__}.")
+        return classes[-1]
     package = import_module(f"hybridmem.eval.{kind}s")
-    known = [module.name for module in pkgutil.iter_modules(package.__path__) if not module.name.startswith("_")]
-    if name in known:
-        namespace = vars(import_module(f"{package.__name__}.{name}"))
-    elif name.endswith(".py") and Path(name).is_file():
-        namespace = runpy.run_path(name)
-    else:
-        raise InputError(f"There is no {kind} {name!r}. Choose from {', '.join(known)}, or name a Python file.")
-    for value in reversed(namespace.values()):
-        if isinstance(value, type) and issubclass(value, parent) and value.__module__ == namespace["__name__"]:
-            return value
-    raise InputError(f"{name} defines no subclass of hybridmem.eval.protocol.{parent.__name__}.")
+    shipped = {}
+    for module in pkgutil.iter_modules(package.__path__):
+        if not module.name.startswith("_"):
+            for subclass in _subclasses(vars(import_module(f"{package.__name__}.{module.name}")), parent):
+                shipped[vars(subclass).get("name", module.name)] = subclass
+    if name not in shipped:
+        known = ", ".join(sorted(shipped))
+        raise InputError(f"There is no {kind} {name!r}. Choose from {known}, or name a Python file.")
+    return shipped[name]
+
+
+def _subclasses(namespace: Mapping[str, Any], parent: type) -> list[type]:
+    """List the public subclasses that a module defines, and not those that it imports."""
+    classes = [value for key, value in namespace.items() if isinstance(value, type) and not key.startswith("_")]
+    return [value for value in classes if issubclass(value, parent) and value.__module__ == namespace["__name__"]]
 
 
 def prepare(scratch: Path, arguments: Mapping[str, Any], progress: Progress) -> Bench:
@@ -65,11 +76,19 @@ def measure(
 def run(name: str, systems: Sequence[str], bench: Bench, out: Path) -> dict[str, Any]:
     """Do each unit of a task that `out` does not yet hold, and write the predictions and their summary there."""
     task: Task = find("task", name, Task)(bench)
-    systems = _choose_systems(task, name, systems)
-    classes = {} if task.study else {system: find("system", system, System) for system in systems}
-    # Each is made once here, so that a bad option is found before any long work.
-    about = {system: kind(bench).about for system, kind in classes.items()}
-    units = list(task.units(systems, lambda system: classes[system](bench)))
+    systems = list(dict.fromkeys(systems or task.systems))
+    about = {}
+    if isinstance(task, Study):
+        known = [*task.systems, *task.optional]
+        for system in systems:
+            if system not in known:
+                raise InputError(f"{name} has no system {system!r}. It compares {', '.join(known)}.")
+        units = list(task.units(systems))
+    else:
+        classes = {system: find("system", system, System) for system in systems}
+        # Each is made once here, so that a bad option is found before any long work.
+        about = {system: subclass(bench).about for system, subclass in classes.items()}
+        units = list(_questions(task, classes, out))
     if not units:
         raise InputError(f"{bench.data or name} has no questions for these options.")
     for key in bench.options:
@@ -78,16 +97,15 @@ def run(name: str, systems: Sequence[str], bench: Bench, out: Path) -> dict[str,
 
     setup = {"format": FORMAT, "task": name, "data": bench.data, "config": stored_settings(bench.runtime.config)}
     # In a study the limit may change each unit. Elsewhere it only says how many are done.
-    _claim(out, setup | {"limit": bench.limit if task.study else None}, bench.used)
+    _claim(out, setup | {"limit": bench.limit if isinstance(task, Study) else None}, bench.used)
     bench.scratch.mkdir(exist_ok=True)
-    finished = _finish(task, units, out / "done")
+    finished = _finish(task, units, out)
 
     lines = []
     for unit in finished:
         lines += [json.dumps(prediction) + "\n" for prediction in unit["predictions"]]
     write_atomically(out / "predictions.jsonl", "".join(lines).encode())
-    config = bench.runtime.config
-    report = setup | {"limit": bench.limit, "options": bench.used, "seed": config.seed} | _machine(bench)
+    report = setup | {"limit": bench.limit, "options": bench.used, "seed": bench.runtime.config.seed} | _machine(bench)
     report |= _summarise(finished, about) | {"figures": task.figures}
     write_atomically(out / "results.json", json.dumps(report, indent=2).encode())
     return report
@@ -97,12 +115,43 @@ def _machine(bench: Bench) -> dict[str, Any]:
     return machine.describe(*choose_device(bench.arguments.get("device", "auto"), bench.runtime.config.dtype))
 
 
-def _choose_systems(task: Task, name: str, systems: Sequence[str]) -> list[str]:
-    known = [*task.systems, *task.optional]
-    for system in systems:
-        if task.study and system not in known:
-            raise InputError(f"{name} has no system {system!r}. It compares {', '.join(known)}.")
-    return list(dict.fromkeys(systems or task.systems))
+def _questions(task: Task, classes: Mapping[str, type[System]], out: Path) -> Iterator[Unit]:
+    """Give a unit for each question and system, so that a run goes on from the question at which it stopped."""
+    bench = task.bench
+    left = bench.limit
+    max_tokens = bench.option("max_tokens", 0)
+    for whole in task.cases():
+        case = replace(whole, questions=whole.questions[:left], max_tokens=max_tokens or whole.max_tokens)
+        for name, subclass in classes.items():
+            groups = {}
+            unasked: list[Question] = []
+            for first in range(0, len(case.questions), case.together):
+                group = case.questions[first : first + case.together]
+                key = f"{case.id}, {name}, question {first + len(group)}"
+                groups[key] = group
+                if not _file_of(key, out).exists():
+                    unasked += group
+            replies = _replies(subclass(bench), case, unasked)
+            for key, group in groups.items():
+                yield key, partial(_score, task, case, name, group, replies)
+        if left is not None:
+            left -= len(case.questions)
+            if left == 0:
+                return
+
+
+def _replies(system: System, case: Case, questions: Sequence[Question]) -> Iterator[Reply]:
+    """Yield a system's replies. It learns the history only when the first is wanted."""
+    system.learn(case.nights, case.awake, system.bench.scratch / metrics.digest(case.id))
+    yield from system.answer([question.text for question in questions], case.max_tokens)
+
+
+def _score(task: Task, case: Case, name: str, group: Sequence[Question], replies: Iterator[Reply]) -> list[Prediction]:
+    return task.predictions(case, name, list(zip(group, islice(replies, len(group)), strict=True)))
+
+
+def _file_of(key: str, out: Path) -> Path:
+    return out / "done" / f"{metrics.digest(key)}.json"
 
 
 def _claim(out: Path, setup: dict[str, Any], options: dict[str, Any]) -> None:
@@ -121,13 +170,16 @@ def _claim(out: Path, setup: dict[str, Any], options: dict[str, Any]) -> None:
     write_atomically(path, json.dumps(setup | {"options": before["options"] | options}).encode())
 
 
-def _finish(task: Task, units: Sequence[Unit], folder: Path) -> list[dict[str, Any]]:
-    """Give each unit's record, from its file in `folder` or else by doing it."""
-    finished = []
-    for number, (key, work) in enumerate(units):
-        path = folder / f"{metrics.digest(key)}.json"
+def _finish(task: Task, units: list[Unit], out: Path) -> list[dict[str, Any]]:
+    """Give each unit's record, from its file or else by doing it."""
+    finished: list[dict[str, Any]] = []
+    total = len(units)
+    while units:
+        # Dropping a system's last unit frees it, and the models that it has made.
+        key, work = units.pop(0)
+        path = _file_of(key, out)
         if not path.exists():
-            task.bench.runtime.progress(key, number, len(units))
+            task.bench.runtime.progress(key, len(finished), total)
             began = time.perf_counter()
             predictions = [asdict(prediction) for prediction in work()]
             seconds = time.perf_counter() - began

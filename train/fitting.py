@@ -112,7 +112,7 @@ def plot(runs: Mapping[str, Sequence[float]]) -> bytes:
     for axes, (job, losses) in zip(figure.subplots(1, len(runs), squeeze=False)[0], runs.items(), strict=True):
         axes.plot(losses, color="0.8", linewidth=0.5)
         axes.plot([fmean(losses[max(step + 1 - _SMOOTHED_OVER, 0) : step + 1]) for step in range(len(losses))])
-        axes.set(title=f"The {job}", xlabel="Step", ylabel=f"Loss, and its mean over {_SMOOTHED_OVER} steps")
+        axes.set(title=job, xlabel="Step", ylabel=f"Each step, and the mean of {_SMOOTHED_OVER}")
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)
     return image.getvalue()

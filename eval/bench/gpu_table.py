@@ -67,15 +67,15 @@ def _latency(results: dict[str, Any]) -> Iterator[_Line]:
             for precision, rows in (("bf16", bf16), ("FP8", fp8)):
                 ours = _measured(rows, "hybrid", length, key)
                 full = _measured(rows, "full", length, key)
-                name = title.format(_length(length), precision)
+                name = title.format(short_length(length), precision)
                 yield _Line(name, ours, f"full attention, {precision}", full, key == _DECODE)
             if key == _PREFILL:
                 yield _Line(name, ours, "full attention, bf16", _measured(bf16, "full", length, key))
         for row in _rows(results, "long") if lengths else ():
             ours = _measured([row], "hybrid", row["length"], key)
             shorter = _measured(bf16, "hybrid", lengths[-1], key)
-            name = title.format(_length(row["length"]), "bf16")
-            yield _Line(name, ours, f"ours at {_length(lengths[-1])}", shorter, key == _DECODE)
+            name = title.format(short_length(row["length"]), "bf16")
+            yield _Line(name, ours, f"ours at {short_length(lengths[-1])}", shorter, key == _DECODE)
 
 
 def _attention(results: dict[str, Any]) -> Iterator[_Line]:
@@ -113,7 +113,7 @@ def _figure(value: float | None) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def _length(tokens: int) -> str:
+def short_length(tokens: int) -> str:
     for suffix, size in (("M", 1 << 20), ("K", 1 << 10)):
         if tokens % size == 0:
             return f"{tokens // size}{suffix}"

@@ -17,8 +17,9 @@ TYPES = {"fp32": "F32", "bf16": "BF16", "int8": "Q8_0", "w8a8": "Q8_0", "fp8": "
 
 
 def require(device: torch.device) -> str:
-    """Its version, if it can run on this device."""
-    if missing := [name for name in ("llama_cpp", "gguf") if find_spec(name) is None]:
+    """Check that llama.cpp can run on this device, and give its version."""
+    missing = [name for name in ("llama_cpp", "gguf") if find_spec(name) is None]
+    if missing:
         raise InputError(
             f"Timing llama.cpp needs llama-cpp-python and gguf, and {missing[0]} is not installed. "
             "Install hybridmem's `llama` extra, which compiles it for this machine."
@@ -31,10 +32,13 @@ def require(device: torch.device) -> str:
 
 
 def write(base: Base, precision: str, path: Path) -> None:
-    """With no tokenizer, since it is given ids."""
+    """Write a base as a GGUF file. It has no tokenizer, since it is given ids."""
     import gguf
 
-    shape, described, weights = base.model.architecture, base.description, dict(base.model.weights)
+    shape = base.model.architecture
+    described = base.description
+    weights = dict(base.model.weights)
+    theta = float(described.rope_parameters["rope_theta"])
     # It leaves every fourth layer of a SmolLM3 unrotated, as the published one has it.
     writer = gguf.GGUFWriter(path, "smollm3" if shape.unrotated else "llama")
     writer.add_tokenizer_model("no_vocab")
@@ -49,7 +53,7 @@ def write(base: Base, precision: str, path: Path) -> None:
     writer.add_value_length(shape.head_dim)
     writer.add_layer_norm_rms_eps(shape.norm_eps)
     writer.add_rope_dimension_count(shape.head_dim)
-    writer.add_rope_freq_base(theta := float(described.rope_parameters["rope_theta"]))
+    writer.add_rope_freq_base(theta)
     # It takes any scaling as a divisor of each frequency.
     plain = theta ** -(np.arange(0, shape.head_dim, 2) / shape.head_dim)
     writer.add_tensor("rope_freqs.weight", (plain / np.array(shape.frequencies)).astype(np.float32))
@@ -57,7 +61,8 @@ def write(base: Base, precision: str, path: Path) -> None:
         del weights[HEAD]
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, shape.layers)
     for key, tensor in weights.items():
-        if (name := names.get_name(key, try_suffixes=(".weight", ".bias"))) is None:
+        name = names.get_name(key, try_suffixes=(".weight", ".bias"))
+        if name is None:
             raise InputError(f"llama.cpp is timed on Llama's architecture only, which has no {key}.")
         if ".q_proj." in key or ".k_proj." in key:
             # It rotates neighbouring features, where transformers pairs a head's two halves.
@@ -79,7 +84,8 @@ class Peer:
     def __init__(self, system: str, path: str, device: torch.device, longest: int) -> None:
         import llama_cpp
 
-        self._logits, threads = llama_cpp.llama_get_logits_ith, torch.get_num_threads()
+        threads = torch.get_num_threads()
+        self._logits = llama_cpp.llama_get_logits_ith
         self._model = llama_cpp.Llama(
             path,
             n_ctx=longest,

@@ -23,8 +23,9 @@ from hybridmem.model.precision import arithmetic
 def measure(
     bench: Bench, book: Path, dtypes: Sequence[str], heads: Sequence[int], tokens: int, prompt: int, steps: int
 ) -> dict[str, Any]:
-    """`tokens` are scored. For the times, `prompt` tokens are read and the next `steps` decoded."""
-    lender, progress = bench.runtime, bench.runtime.progress
+    """Score `tokens` of a book. For the times, read `prompt` tokens and decode the next `steps`."""
+    lender = bench.runtime
+    progress = lender.progress
     configs = {dtype: override(lender.config, {"dtype": dtype}) for dtype in dtypes}
     device = lender.base.model.device
     for dtype in dtypes:
@@ -37,7 +38,7 @@ def measure(
 
     @cache
     def loss(dtype: str, head: int | None) -> float:
-        """With no head, learning is off."""
+        """Score the book with an inner head of so many rows or, with None, with learning off."""
         progress(f"Scoring in {dtype}", 0, 1)
         runtime = lender.beside(None, override(lender.config, {"dtype": dtype, "inner_vocabulary": head or 0}))
         model = runtime.reader if head is None else runtime.learner
@@ -57,15 +58,18 @@ def measure(
     for dtype in dict.fromkeys(reads.values()):
         for head in dict.fromkeys([0, *heads]) if heads else ():
             model = lender.beside(None, override(lender.config, {"inner_vocabulary": head})).base.model
-            gain, whole = (loss(dtype, None) - loss(dtype, rows) for rows in (head, 0))
+            gain = loss(dtype, None) - loss(dtype, head)
+            whole = loss(dtype, None) - loss(dtype, 0)
             row = {"dtype": dtype, "inner_vocabulary": head, "sampled": sampled_head.in_use(model)}
             by_head.append(row | {"loss": loss(dtype, head), "share_of_gain": gain / whole if whole > 0 else None})
     return {"tokens": tokens, "prompt_tokens": prompt, "decode_tokens": steps, "dtypes": by_dtype, "heads": by_head}
 
 
 def _decode(runtime: Runtime, prompt: list[int], rest: list[int]) -> dict[str, float]:
-    """The book's own tokens are fed, so that every dtype decodes the same ones. Times are the processor's."""
-    engine, losses, times = engines.Own(runtime.learner, learning=True), [], []
+    """Time decoding by the processor's clock. It is fed the book's tokens, so that every dtype gets the same."""
+    engine = engines.Own(runtime.learner, learning=True)
+    losses = []
+    times = []
     began = time.process_time()
     logits = engine.prefill(torch.tensor([prompt]))
     prefill = time.process_time() - began
@@ -75,5 +79,5 @@ def _decode(runtime: Runtime, prompt: list[int], rest: list[int]) -> dict[str, f
         began = time.process_time()
         logits = engine.step(token)
         times.append(1000 * (time.process_time() - began))
-    found = {"prefill_seconds": prefill, "decode_ms_per_token": fmean(times), "decode_median_ms": median(times)}
-    return found | {"decode_loss": fmean(losses)}
+    figures = {"prefill_seconds": prefill, "decode_ms_per_token": fmean(times), "decode_median_ms": median(times)}
+    return figures | {"decode_loss": fmean(losses)}

@@ -9,7 +9,8 @@ from hybridmem.host.files import write_atomically
 
 
 def seconds(work: Callable[[], object]) -> dict[str, float]:
-    clock, processor = time.perf_counter(), time.process_time()
+    clock = time.perf_counter()
+    processor = time.process_time()
     work()
     return {"clock": time.perf_counter() - clock, "processor": time.process_time() - processor}
 

@@ -40,7 +40,7 @@ class Trial:
 
 
 def run(trial: Trial) -> dict[str, Any]:
-    """On a CPU it gets a process of its own, since the peak memory is that of the process."""
+    """Run a trial. On a CPU it gets a process of its own, since the peak memory is that of the process."""
     if trial.device != "cpu":
         try:
             return _measure(trial)
@@ -69,11 +69,14 @@ def _engine(trial: Trial, config: Config) -> engines.Engine:
 
 
 def _measure(trial: Trial) -> dict[str, Any]:
-    config, device, steps = override(Config(), trial.config), torch.device(trial.device), trial.steps
-    engine, vocabulary = _engine(trial, config), loading.describe(config.model, config.revision).vocab_size
+    config = override(Config(), trial.config)
+    device = torch.device(trial.device)
+    engine = _engine(trial, config)
+    vocabulary = loading.describe(config.model, config.revision).vocab_size
     ids = torch.randint(vocabulary, (1, trial.length), generator=torch.Generator().manual_seed(0))
 
     def once(length: int, steps: int) -> tuple[float, float, list[float]]:
+        """Give the seconds of the prefill, those until the first token, and those of each later token."""
         began = machine.clock(device)
         logits = engine.prefill(ids[:, :length])
         prefilled = machine.clock(device)
@@ -88,9 +91,10 @@ def _measure(trial: Trial) -> dict[str, Any]:
     once(min(trial.length, config.window + 2 * config.chunk), _WARM_UP_STEPS)
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
-    began, runs = machine.clock(device), [once(trial.length, steps)]
+    began = machine.clock(device)
+    runs = [once(trial.length, trial.steps)]
     while len(runs) < trial.repeats and (machine.clock(device) - began) * (1 + 1 / len(runs)) < trial.max_seconds:
-        runs.append(once(trial.length, steps))
+        runs.append(once(trial.length, trial.steps))
     prefills, firsts, decodes = zip(*runs, strict=True)
     # PyTorch sees none of what llama.cpp holds on a GPU.
     unseen = trial.system in peer.SYSTEMS and device.type == "cuda"
@@ -102,7 +106,7 @@ def _measure(trial: Trial) -> dict[str, Any]:
         "decode_max_ms": 1000 * float(np.max(decodes)),
         "peak_memory_bytes": None if unseen else machine.peak_bytes(device),
         "repeats": len(runs),
-        "decode_tokens": steps,
+        "decode_tokens": trial.steps,
     }
 
 

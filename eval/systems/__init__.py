@@ -1,1 +1,1 @@
-"""One module for each system. `runner.find` takes the subclass of `protocol.System` that it defines."""
+"""The memory systems that a task compares. `runner.find` finds each subclass of `protocol.System` here."""

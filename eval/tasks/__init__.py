@@ -1,1 +1,1 @@
-"""One module for each task. `runner.find` takes the subclass of `protocol.Task` that it defines."""
+"""The tasks. `runner.find` finds each subclass of `protocol.Task` here."""

@@ -8,14 +8,6 @@ from hybridmem import texts
 
 # The tiny model has a token for each byte.
 ROOMY = ["--preset", "tiny", "--set", "window=256", "--set", "chunk=64"]
-FACTS = {
-    "facts": [
-        {"statement": "My tortoise is Brigadier.", "answer": "Brigadier", "questions": ["Who is my tortoise?"]},
-        {"statement": "I was born in Tartu.", "answer": "Tartu", "questions": ["Which birthplace have I?"]},
-    ],
-    "general": [{"question": "What do bees make?", "answer": "honey"}],
-    "untaught": ["Who is my dentist?"],
-}
 
 
 @pytest.fixture
@@ -31,12 +23,6 @@ def evaluate(run, tmp_path):
         return found if expected else {(row["system"], row["metric"]): row for row in found["results"]}
 
     return command
-
-
-@pytest.fixture
-def facts(tmp_path):
-    (tmp_path / "facts.json").write_text(json.dumps(FACTS))
-    return tmp_path / "facts.json"
 
 
 @pytest.fixture

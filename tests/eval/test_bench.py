@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from hybridmem.config import from_preset
 from hybridmem.errors import InputError
-from hybridmem.eval.bench import engines, flops, kernels, latency, peer, plot, trial
+from hybridmem.eval.bench import engines, flops, kernels, latency, peer, trial
 from hybridmem.host import machine
 from hybridmem.host.progress import silent
 from hybridmem.kernels import fp8
@@ -106,7 +106,7 @@ def test_gains_break_even_and_projections(timed):
     assert rows["full", 1600]["projected"]
     assert rows["full", 1600]["decode_ms_per_token"] == pytest.approx(16)
     assert "prefill_speedup" not in rows["hybrid", 1600]
-    assert plot.latency(report).startswith(b"\x89PNG")
+    assert latency.plot(report).startswith(b"\x89PNG")
 
 
 def test_a_length_that_cannot_fit_is_not_tried(timed, monkeypatch):

@@ -3,6 +3,7 @@
 # ruff: noqa: F401, F811
 
 import json
+import math
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import pairwise
@@ -12,10 +13,18 @@ import torch
 import yaml
 from evaluating import evaluate
 
-from hybridmem.eval import metrics, records
+from hybridmem.agent import Agent, merging
+from hybridmem.engine import session
+from hybridmem.eval import metrics, records, report
 from hybridmem.eval.protocol import Question, Reply
-from hybridmem.eval.systems import _neural_memory
+from hybridmem.eval.systems import titans
 from hybridmem.eval.tasks import _personal, life, locomo
+from hybridmem.host.progress import silent
+from hybridmem.model import llama
+from hybridmem.model.sampling import Sampling
+from support import load, tokens
+
+pytestmark = pytest.mark.usefixtures("brief")
 
 LOCOMO = {
     "sample_id": "conv-1",
@@ -33,24 +42,22 @@ LOCOMO = {
         {"question": "What has Bo bought?", "adversarial_answer": "a kite", "evidence": [], "category": 5},
     ],
 }
-LONG_MEM_EVAL = {
-    "question_id": "q1",
-    "question_type": "knowledge-update",
-    "question": "Where is my present hometown located?",
-    "answer": "Rome",
-    "question_date": "2023/05/20 (Sat) 10:00",
-    "haystack_dates": ["2023/05/20 (Sat) 02:21", "2023/04/01 (Sat) 09:00"],
-    "haystack_sessions": [
-        [{"role": "user", "content": "My present hometown, today, is located in Rome.", "has_answer": True}],
-        [{"role": "user", "content": "My hometown is Oslo."}],
-    ],
-}
 AGENT_BENCH = {
     "context": "Facts:\n0. The mayor of Ystad is Ada.\n1. The mayor of Murcia is Bo.\n2. The mayor of Ystad is Cy.",
     "questions": ["Who is the mayor of Ystad?", "Who is the mayor of Murcia?"],
     "answers": [["Cy"], ["Bo"]],
     "metadata": {"source": "factconsolidation_sh_6k"},
 }
+
+
+def details(out):
+    return [json.loads(line)["details"] for line in (out / "predictions.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture(autouse=True)
+def no_plot(monkeypatch):
+    """Drawing takes longer than most runs here."""
+    monkeypatch.setattr(report, "plot", lambda _: b"")
 
 
 @pytest.fixture
@@ -82,11 +89,9 @@ def test_locomo_s_f1(reply, answer, category, f1):
 
 def test_the_other_metrics():
     assert [metrics.substring(reply, ["The U.S.", "!"]) for reply in ("in the us today", "Canada")] == [1, 0]
-    assert metrics.squad_f1("the big red kite", ["a kite", "red kite"]) == pytest.approx(0.8)
     replies = ("A great tit.", "The great tit or emu.", "Greater title", "I don't know. Nearest: A great tit.")
     assert [metrics.accuracy(reply, ["great tit"], ["tit", "emu"]) for reply in replies] == [1, 0, 0, 0]
     assert [metrics.accuracy(reply, []) for reply in replies[2:]] == [0, 1]
-    assert [metrics.auc([3, 1, 2, 2], wanted) for wanted in ({0}, {1}, {0, 2})] == [1, 0, 3.5 / 4]
 
 
 def test_intervals():
@@ -98,21 +103,36 @@ def test_intervals():
 
 @pytest.mark.parametrize(
     ("task", "options"),
-    [("interference", ["depths=2,5"]), ("continuity", []), ("memoryagentbench", ["--limit 1"])],
+    [
+        ("interference", ["depths=2,5", "settings=session_inside"]),
+        ("continuity", []),
+        ("memoryagentbench", ["--limit 1"]),
+    ],
 )
 def test_abstaining_and_listing_every_value_score_nothing(evaluate, system_file, task, options):
     systems = [system_file("abstain", '"I don\'t know."'), system_file("everything", "self.text")]
     found = evaluate(task, ",".join(systems), *options, data=[AGENT_BENCH] if "bench" in task else None)
-    assert [found[system, "accuracy"]["value"] for system in systems] == [0, 0]
+    metric = "session_inside/accuracy" if task == "interference" else "accuracy"
+    assert [found[system, metric]["value"] for system in systems] == [0, 0]
 
 
-def test_a_system_that_knows_scores_everything(evaluate, system_file):
-    last = system_file("last", "[line for line in self.text.splitlines() if q[12:-5] in line][-1]")
-    found = evaluate("interference", last, "depths=1,30")
-    assert (found[last, "accuracy"]["value"], found[last, "sleeps_outside/stale@30"]["value"]) == (1, 0)
+def test_interference_tells_the_latest_value_from_a_stale_one(evaluate, system_file):
+    values = "[update for update in self.text.split('.') if f'{q[12:-5]} is now' in update]"
+    last = system_file("last", f"{values}[-1]")
+    first = system_file("first", f"{values}[0]")
+    found = evaluate("interference", f"{last},{first}", "depths=1,30", "settings=sleeps_outside")
+    metrics = [f"sleeps_outside/{name}" for name in ("accuracy@1", "accuracy@30", "stale", "slope")]
+    assert [found[last, metric]["value"] for metric in metrics] == pytest.approx([1, 1, 0, 0])
+    assert [found[first, metric]["value"] for metric in metrics] == pytest.approx([1, 0, 0.5, -1 / math.log(30)])
 
 
-def test_systems_run_and_a_run_resumes(evaluate, tmp_path, monkeypatch):
+def test_only_the_settings_outside_push_the_last_update_past_the_window(evaluate):
+    for setting, lost in (("session_inside", 0), ("session_outside", 1)):
+        evaluate("interference", "window,full", "depths=2", "keys=1", "max_tokens=1", f"settings={setting}")
+        assert [system["no_evidence"] for system in evaluate.report["systems"]] == [lost, 0]
+
+
+def test_systems_run_and_a_run_resumes(evaluate, tmp_path):
     systems = "none,window,full,bm25,ttt,weights,archive,hybrid"
     arguments = ["locomo", systems, "max_tokens=24", f"--out {tmp_path / 'out'}"]
     found = evaluate(*arguments, data=[LOCOMO])
@@ -126,8 +146,6 @@ def test_systems_run_and_a_run_resumes(evaluate, tmp_path, monkeypatch):
     assert (faults["none"], faults["window"]) == (0, 2)
     assert found["bm25", "f1"]["value"] > 0
     assert len((tmp_path / "out/predictions.jsonl").read_text().splitlines()) == 24
-    assert (tmp_path / "out/results.png").read_bytes().startswith(b"\x89PNG")
-    monkeypatch.setattr("hybridmem.eval.report.plot", lambda _: b"")
     assert "another max_tokens" in evaluate(*arguments, "max_tokens=8", data=[LOCOMO], status=2)
 
 
@@ -141,13 +159,12 @@ def test_a_run_goes_on_from_the_question_at_which_it_stopped(evaluate, tmp_path,
                 raise KeyboardInterrupt
             yield Reply(question)
 
-    monkeypatch.setattr("hybridmem.eval.report.plot", lambda _: b"")
-    monkeypatch.setattr("hybridmem.eval.systems.window.Window.answer", answer)
+    monkeypatch.setattr("hybridmem.eval.systems.context.Window.answer", answer)
     arguments = ["locomo", "window", f"--out {tmp_path / 'out'}"]
     evaluate(*arguments, data=[LOCOMO], status=130)
     evaluate(*arguments, "--limit 2", data=[LOCOMO])
     assert evaluate(*arguments, data=[LOCOMO]) == evaluate(*arguments, data=[LOCOMO])
-    rows = [json.loads(line)["details"] for line in (tmp_path / "out/predictions.jsonl").read_text().splitlines()]
+    rows = details(tmp_path / "out")
     assert [row["reply"] for row in rows] == [row["question"] for row in rows] == [asked[0], *asked[2:]]
 
 
@@ -185,32 +202,28 @@ def test_code_is_asked_about_from_the_standard_library(evaluate, system_file):
     assert "standard library" in evaluate("code", "none", data=[asked[0] | {"module": "../x"}], status=2)
 
 
+def test_an_untrained_titans_layer_replies_as_the_window_does(evaluate, tmp_path):
+    evaluate("locomo", "window,titans", "titans.steps=0", "max_tokens=4", f"--out {tmp_path / 'out'}", data=[LOCOMO])
+    replies = [row["reply"] for row in details(tmp_path / "out")]
+    assert replies[:3] == replies[3:]
+    assert all(replies)
+
+
 @pytest.mark.slow
-def test_the_systems_that_train_or_write_run(evaluate, tmp_path):
-    systems = ["notes", "titans", "lora", "merged", "peft"]
-    options = ["titans.steps=2", "notes.tokens=4", "max_tokens=8", f"--out {tmp_path / 'out'}"]
-    found = evaluate("locomo", ",".join(systems), *options, data=[LOCOMO])
-    assert [found[system, "f1"]["n"] for system in systems] == [2] * 5
-    replies = [
-        json.loads(line)["details"]["reply"] for line in (tmp_path / "out/predictions.jsonl").read_text().splitlines()
-    ]
-    assert replies[-3:] == replies[-6:-3]
+def test_stock_peft_replies_as_our_engine_does_with_the_merged_adapter(evaluate, tmp_path):
+    evaluate("locomo", "peft", "max_tokens=8", f"--out {tmp_path / 'out'}", data=[LOCOMO])
+    (folder,) = (tmp_path / "out/memories").glob("*/slept")
+    runtime = Agent(folder).runtime
+    model = runtime.reader.with_lora(merging.merged(runtime, 1).lora())
+    rows = details(tmp_path / "out")
+    questions = [row["question"] for row in rows]
+    ours = session.answer(model, runtime.template, runtime.base.stops, questions, Sampling(max_tokens=8))
+    assert [row["reply"] for row in rows] == [text for text, _ in ours]
 
 
-def test_the_other_loaders(evaluate, tmp_path):
+def test_changed_and_unchanged_keys_are_scored_apart(evaluate):
     found = evaluate("memoryagentbench", "archive", "max_tokens=80", data=[AGENT_BENCH])
     assert [found["archive", f"substring_{kind}"]["value"] for kind in ("changed", "unchanged")] == [1, 1]
-    assert evaluate("longmemeval", "archive", data=[LONG_MEM_EVAL])["archive", "substring_substitute"]["value"] == 1
-    rows = [{"context": "The kite is red.", "question": "What is the kite?", "answers": {"text": ["red"]}}]
-    assert evaluate("squad", "archive", data=rows)["archive", "substring"]["value"] == 1
-    assert evaluate("passkey", "archive", "trials=1", "max_tokens=50")["archive", "accuracy@3072"]["value"] == 1
-    dialogue = json.dumps([{"role": "user", "content": "The kite is red."}])
-    (tmp_path / "train.jsonl").write_text(json.dumps({"dialog": dialogue}))
-    (tmp_path / "test.jsonl").write_text(
-        json.dumps({"input_prompt": "What is the kite?", "info": '{"golden_answer": "red"}'})
-    )
-    found = evaluate("memorybench", "archive", f"--data {tmp_path}", "max_tokens=40")
-    assert found["archive", "substring_substitute"]["value"] == 1
 
 
 def test_facts_are_scored_by_their_patterns(evaluate):
@@ -267,30 +280,34 @@ def test_a_long_life_reports_its_first_and_last_tenth(evaluate, tmp_path):
     assert "1 to 10" in evaluate("lifelong", "", *options, "facts=11", status=2)
 
 
-def test_a_judge_is_asked_at_its_endpoint(evaluate):
+def test_a_judge_is_asked_at_its_endpoint(evaluate, system_file):
+    abstain = system_file("abstain", '"No idea."')
+    everything = system_file("everything", "self.text")
+
     class Judge(BaseHTTPRequestHandler):
         def do_POST(self):
             asked = self.rfile.read(int(self.headers["Content-Length"]))
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
-            verdict = "Yes." if asked.count(b"Rome") > 1 else "No."
+            verdict = "Yes." if asked.count(b"Murcia is Bo") > 0 else "No."
             self.wfile.write(json.dumps({"choices": [{"message": {"content": verdict}}]}).encode())
 
     with HTTPServer(("127.0.0.1", 0), Judge) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         options = [f"judge.url=http://127.0.0.1:{server.server_port}", "judge.model=mock"]
-        found = evaluate("longmemeval", "none,archive", *options, data=[LONG_MEM_EVAL])
+        judged = AGENT_BENCH | {"metadata": {"source": "longmemeval"}}
+        found = evaluate("memoryagentbench", f"{abstain},{everything}", *options, data=[judged])
         server.shutdown()
-    assert [found[system, "judged"]["value"] for system in ("none", "archive")] == [0, 1]
+    assert [found[system, "judged"]["value"] for system in (abstain, everything)] == [0, 1]
 
 
 @pytest.mark.parametrize(
     ("arguments", "data", "message"),
     [
         (["quiz", "none"], None, "no task 'quiz'"),
-        (["passkey", "magic"], None, "no system 'magic'"),
-        (["passkey", "none", "trails=2"], None, "option trails"),
+        (["interference", "magic"], None, "no system 'magic'"),
+        (["interference", "none", "trails=2"], None, "option trails"),
         (["locomo", "none"], None, "--data"),
         (["locomo", "none"], [{"qa": []}], "record 1"),
     ],
@@ -299,29 +316,29 @@ def test_a_bad_run_is_refused(evaluate, arguments, data, message):
     assert message in evaluate(*arguments, data=data, status=2)
 
 
-def test_titans_memory_learns_its_associations():
-    outer = {"project": torch.randn(3, 128, 16), "taps": torch.ones(3, 4), "out": torch.eye(16, 128)}
-    outer |= {"first": torch.randn(256, 128), "second": torch.zeros(128, 256), "gates": torch.zeros(4, 16)}
-    outer |= {"bias": torch.tensor([-3.0, 0, -9, 0])}
-    inner, x, moves = _neural_memory.begin(outer), torch.randn(4, 16), []
+def test_titans_memory_learns_which_value_follows_which_key():
+    outer = titans.untrained(16, seed=0) | {"bias": torch.tensor([-3.0, 0, -9, 9]), "out": torch.eye(16, 128)}
+    x = torch.randn(8, 16)
+    memory = titans.begin(outer)
+    assert torch.equal(titans.step(outer, memory, x, write=False)[0], x)
     for _ in range(60):
-        _, inner = _neural_memory.step(outer, inner, x, x[:0], write=True)
-        moves.append(inner.momenta[1].norm())
-    assert moves[-1] < 0.1 * max(moves)
+        _, memory = titans.step(outer, memory, x, write=True)
+    recalled = titans.step(outer, memory, x, write=False)[0] - x
+    values = (x @ outer["project"][2].T)[:, :16]
+    assert torch.cosine_similarity(recalled, values.roll(-1, 0)).mean() > 0.9
 
 
-def test_lm_eval_scores_as_we_do(agent, chat_file, tmp_path):
-    from lm_eval.api.instance import Instance
-    from lm_eval.api.registry import get_model
+def test_training_titans_lowers_the_loss_of_what_it_trained_on():
+    model = load(calibrated=False)
+    ids = (tokens(6)[0].tolist() * 11)[:65]
 
-    from hybridmem.eval import language_model
+    def loss(outer):
+        state = titans._State(titans.begin(outer), [None] * len(model.prefix), [None] * len(model.suffix), 0)
+        total = 0
+        for first in range(0, 64, 4):
+            state, hidden = titans._read(model, outer, state, ids[first : first + 4], write=True)
+            total -= float(llama.head(model, hidden).log_softmax(-1)[0, ids[first + 4]])
+        return total
 
-    agent.learn(chat_file("My kite is red."))
-    agent.sleep(rehearse=False)
-
-    model, text = get_model("hybridmem")(str(tmp_path / "memory")), "A text that is far longer than the window."
-    ((chance, _),) = model.loglikelihood([Instance("loglikelihood", {}, (text[:1], text[1:]), 0)])
-    assert -chance / (len(text) - 1) == pytest.approx(agent.score(text).loss, rel=1e-4)
-    (whole,) = model.generate_until([Instance("generate_until", {}, (text, {"max_gen_toks": 20}), 0)])
-    (cut,) = model.generate_until([Instance("generate_until", {}, (text, {"until": [whole[5:8]]}), 0)])
-    assert cut == whole.partition(whole[5:8])[0]
+    features = model.weights[llama.EMBEDDING].shape[1]
+    assert loss(titans.train(model, [ids] * 4, silent)) < 0.98 * loss(titans.untrained(features, 0))

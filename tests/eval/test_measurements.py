@@ -5,7 +5,7 @@
 import sys
 
 import pytest
-from evaluating import ROOMY, book, facts
+from evaluating import ROOMY, book
 
 from hybridmem.store import erasure
 from hybridmem.store.memory import Memory
@@ -18,13 +18,6 @@ def bench(run, monkeypatch):
     for name in ("scipy.stats", "scipy.optimize", "nltk", "bm25s"):
         monkeypatch.setitem(sys.modules, name, None)
     return lambda *arguments, **expected: run("bench", *arguments, *ROOMY, "--json", **expected)
-
-
-def test_costs_count_only_the_facts_that_were_timed(bench):
-    found = bench("costs", "--facts", 2, "--chats", 1)
-    assert (found["facts"], found["storing"]["turns"]) == (2, 5)
-    assert found["adapter_bytes"] == pytest.approx(2 * found["adapter_bytes_a_fact"], abs=1)
-    assert found["adapter_bytes"] > 0
 
 
 @pytest.mark.parametrize("other", ["int8", pytest.param("bf16", marks=pytest.mark.slow)])
@@ -76,12 +69,6 @@ def test_a_memory_of_many_notes_is_filled_once_and_then_timed(bench, tmp_path):
     ids = [note.id for note in Memory(tmp_path / "25-notes").notebook.listed()]
     bench(*command)
     assert [note.id for note in Memory(tmp_path / "25-notes").notebook.listed()] == ids
-
-
-@pytest.mark.slow
-def test_the_proxy_is_timed_on_a_server_of_its_own(run):
-    shown = run("bench", "proxy", "--notes", 10, "--questions", 2, *ROOMY)
-    assert all(f"{stage}_ms.median" in shown for stage in ("reading", "storing"))
 
 
 @pytest.mark.slow

@@ -33,13 +33,13 @@ def test_a_sleep_gains_on_a_life_and_its_export_gains_as_much(evaluate, data):
     found = evaluate("sessions", "sleep,release,peft", f"--data {data}", "sessions=3", *SMALL)
     assert found["sleep", "novel@3"]["value"] > 0
     assert found["sleep", "gain@3"]["n"] == 2
+    assert found["release", "novel@3"]["value"] > 0
     assert found["peft", "novel@3"]["value"] > 0
-    assert evaluate.report["figures"]["decisions, 3"] == {kind: {"promote": 1} for kind in ("novel", "code", "chat")}
 
 
 @pytest.mark.slow
 def test_the_baselines_gain_too(evaluate, data):
-    found = evaluate("sessions", "replay,sequential,joint,bm25", f"--data {data}", "sessions=3", *SMALL)
+    found = evaluate("sessions", "replay,sequential", f"--data {data}", "sessions=3", *SMALL)
     assert found["sequential", "novel@3"]["value"] > 0
     assert found["replay", "novel@3"]["value"] > 0
 
@@ -48,7 +48,7 @@ def test_the_baselines_gain_too(evaluate, data):
 def test_each_way_to_choose_keeps_a_quarter_of_the_noisy_sessions(evaluate, data):
     evaluate("sessions", "", f"--data {data}", "sessions=12", "variant=noisy", *SMALL)
     chosen = [kinds for name, kinds in evaluate.report["figures"].items() if name.startswith("chosen")]
-    assert list(map(len, chosen)) == [3] * 8
+    assert list(map(len, chosen)) == [3] * 5
 
 
 def test_missing_data_is_named(evaluate, tmp_path):

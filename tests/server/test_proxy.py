@@ -362,16 +362,3 @@ def test_a_bad_request_reaches_no_upstream(proxy, other, memory, body, message):
 @pytest.mark.parametrize("url", ["s3cret", "http://", "http://me:s3cret@localhost/v1", "http://localhost/v1?k=s3cret"])
 def test_a_bad_url_is_refused_and_not_quoted(run, url):
     assert "s3cret" not in run("serve", "--preset", "tiny", "--upstream", url, status=2)
-
-
-@pytest.mark.slow
-def test_an_endpoint_is_scored_with_the_memory_with_none_and_with_the_whole_history(run, tmp_path):
-    person = {"chats": [{"date": "2026-01-05", "turns": ["My hen is called Dot.", "Nice."]}], "untaught": []}
-    person["questions"] = [{"question": "What is my hen called?", "right": "Dot"}]
-    (tmp_path / "ann.yaml").write_text(json.dumps(person))
-    with servers.upstream() as other:
-        other.usual = lambda body: (200, {}, [completion("Dot." if "Dot" in str(body) else "I don't know.")])
-        flags = ["--data", tmp_path / "ann.yaml", "--option", f"upstream.url={other.url}", "--preset", "tiny"]
-        found = run("eval", "life", "--system", "upstream,upstream_none,upstream_full", "--json", *flags)
-    assert [row["value"] for row in found["results"] if row["metric"] == "accuracy"] == [1, 0, 1]
-    assert "<memory>" in other.requests[0].body["messages"][-1]["content"]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import replace
+from functools import partial
 from statistics import fmean
 
 import pytest
@@ -17,18 +17,8 @@ from hybridmem.model.read import read
 from hybridmem.model.state import start
 from hybridmem.recall import downloads
 from hybridmem.recall.models import NoteModels
-from hybridmem.train.experiments.policies import (
-    anchors,
-    context,
-    games,
-    grpo,
-    recipes,
-    rollouts,
-    statements,
-    stores,
-    supervised,
-    writer,
-)
+from hybridmem.train import fitting
+from hybridmem.train.experiments.policies import anchors, context, games, grpo, statements, writer
 from hybridmem.train.experiments.policies import run as training
 from hybridmem.train.experiments.policies.policy import Choice, Policy, line, load_base
 from hybridmem.train.experiments.policies.search import Search
@@ -65,79 +55,78 @@ def test_packed_logprobs_are_those_of_reading_each_answer_alone(base):
     assert line("Said", "hen\nHeld: fox") == "Said: hen Held: fox\n"
 
 
-@pytest.mark.parametrize("name", recipes.NAMES)
+@pytest.mark.parametrize("name", training.GAMES)
 def test_an_answer_with_a_higher_reward_becomes_likelier(base, name, tmp_path, monkeypatch):
-    recipe = replace(recipes.read("tiny", name, {}), steps=3, rate=1e-3, group=8, binary=0)
     # A token is a byte here, so the shortest option would have all the chance.
     whole = Policy.answer_ids
-    monkeypatch.setattr(
-        Policy, "answer_ids", lambda own, choice, one: whole(own, choice, one)[: 3 if choice.options else None]
-    )
-    policy, game = Policy(base, training._fresh(base.model, recipe, 0)), training.GAMES[name](POOL, SEARCH)
-    supervised.train(policy, game, recipe, 0, tmp_path / "start", silent)
-    before, seen = (
-        Policy(base, {key: type(term)(*(one.detach().clone() for one in term)) for key, term in policy.lora.items()}),
-        [],
-    )
-    groups = rollouts.Rollouts.groups
-    monkeypatch.setattr(rollouts.Rollouts, "groups", lambda *own: seen.append(groups(*own)) or seen[-1])
-    log = grpo.train(base, policy, game, recipe, 0, tmp_path / "grpo", silent)
+    monkeypatch.setattr(Policy, "answer_ids", lambda *row: whole(*row)[: 3 if row[1].options else None])
+    policy = Policy(base, training.fresh_lora(base.model, training.read_recipe("tiny", name, {}), 0))
+    rollouts = grpo.Rollouts(policy, training.GAMES[name](POOL, SEARCH), orders=1, seed="0")
+    groups = rollouts.groups(count=8, size=8, reward="reward")
 
-    assert log["equal_groups"] == [fmean(len(set(group.rewards)) == 1 for group in step) for step in seen]
-    unequal = [group for step in seen for group in step if len(set(group.rewards)) > 1]
-    asked = [(group.choice, group.answers) for group in unequal]
-    with torch.no_grad():
-        moves = [new - old for new, old in zip(policy.logprobs(asked), before.logprobs(asked), strict=True)]
-    advantages = [torch.tensor(group.rewards) - fmean(group.rewards) for group in unequal]
-    assert sum(float(move @ advantage) for move, advantage in zip(moves, advantages, strict=True)) > 0
+    def advantage_of_the_likely():
+        logprobs = policy.logprobs([(group.choice, group.answers) for group in groups])
+        advantages = [torch.tensor(group.rewards) - fmean(group.rewards) for group in groups]
+        return sum(float(row.detach() @ advantage) for row, advantage in zip(logprobs, advantages, strict=True))
+
+    before = advantage_of_the_likely()
+    fitting.fit(training._factors(policy), [groups] * 2, partial(grpo.loss, policy), 1e-3, tmp_path / "grpo", silent)
+    assert advantage_of_the_likely() > before + 1e-4
 
 
 def test_a_run_goes_on_after_a_kill_and_its_policy_is_used(run, tmp_path, monkeypatch):
-    out, groups, steps = tmp_path / "policies", rollouts.Rollouts.groups, []
+    out = tmp_path / "policies"
     command = ["train-policy", "anchors", "--preset=tiny", "--out", out, "--json"]
+    groups = grpo.Rollouts.groups
+    rewards = []
 
-    def killed_once(own, step):
-        steps.append(step)
-        if steps == [0, 1, 2, 3]:
+    def killed_once(rollouts, count, size, reward):
+        rewards.append(reward)
+        if len(rewards) == 4:
             raise KeyboardInterrupt
-        return groups(own, step)
+        return groups(rollouts, count, size, reward)
 
-    monkeypatch.setattr(grpo, "_CHECKPOINT_EVERY", 2)
-    monkeypatch.setattr(rollouts.Rollouts, "groups", killed_once)
+    monkeypatch.setattr(fitting, "_CHECKPOINT_EVERY", 2)
+    monkeypatch.setattr(fitting, "plot", lambda curves: b"")
+    monkeypatch.setattr(grpo.Rollouts, "groups", killed_once)
     run(*command, status=130)
-    monkeypatch.setattr(supervised, "train", None)
+    monkeypatch.setattr(training, "_demonstrations", None)
     report = run(*command)
-    assert (steps, len(report["log"]["reward"])) == ([0, 1, 2, 3, 2, 3], 4)
+    assert rewards == ["reward", "reward", "reward", "binary", "reward", "binary"]
+    assert len(report["log"]["reward"]) == len(report["losses"]) == 4
     assert run(*command) == report == json.loads((out / "anchors.json").read_text()) | {"path": str(out)}
     assert {path.suffix for path in out.iterdir()} == {".json", ".png", ".safetensors"}
     assert "another steps" in run(*command, "--steps=9", status=2)
 
-    systems = "fifo,verbatim,surprise,supervised,policy,oracle"
     flags = ["--preset=tiny", f"--option=weights={out}", "--option=level=1", "--option=split=dev", "--limit=2"]
-    rows = run("eval", "recall", "--system", systems, *flags, "--json")["results"]
-    found = {(row["system"], row["metric"]): row["value"] for row in rows}
-    assert {system for system, _ in found} == set(systems.split(","))
-    assert found["policy", "gain_over_fifo"] == pytest.approx(found["policy", "accuracy"] - found["fifo", "accuracy"])
+    accuracy = {row["system"]: row["value"] for row in run("eval", "recall", *flags, "--json")["results"]}
+    assert len(accuracy) == 5
+    assert accuracy["oracle"] == max(accuracy.values()) > accuracy["fifo"]
 
 
 @pytest.mark.parametrize(("task", "metric"), [("writer", "accuracy"), ("context", "success")])
-def test_the_other_tasks_score_every_system(run, task, metric, tmp_path):
+def test_the_same_weights_score_the_same_and_missing_ones_are_named(run, task, metric, tmp_path):
     command = ["eval", task, "--preset=tiny", "--option=split=dev", f"--option=weights={tmp_path}", "--limit=1"]
+    command += ["--option=statements=10"] if task == "writer" else []
     assert "train-policy" in run(*command, status=2)
     for name in (task, f"{task}-supervised"):
         downloads.write_lora(tmp_path, downloads.Pinned(name, "tiny", ""), {})
-    rows = run(*command, "--json")["results"]
-    assert {"supervised", "policy"} < {row["system"] for row in rows if row["metric"] == metric}
+    scores = {row["system"]: row["value"] for row in run(*command, "--json")["results"] if row["metric"] == metric}
+    assert scores["supervised"] == scores["policy"]
 
 
 @given(st.sampled_from(list(anchors.LEVELS)), st.integers(0, 2**32))
 def test_an_episode_follows_from_its_seed_and_has_its_level_s_sizes(number, seed):
-    episode, level = anchors.episode(POOL, number, seed), anchors.LEVELS[number]
-    assert episode == anchors.episode(POOL, number, seed) != anchors.episode(POOL, number, seed + 1)
+    episode = anchors.Episode(POOL, number, seed)
+    level = anchors.LEVELS[number]
+    assert vars(episode) == vars(anchors.Episode(POOL, number, seed)) != vars(anchors.Episode(POOL, number, seed + 1))
     assert (len(episode.told), len(set(episode.queries))) == (level.facts, level.queries)
-    assert list(anchors.fifo(episode)) == list(range(level.facts - level.slots, level.facts))
-    texts = [one.text for one in episode.told]
-    assert all(texts.index(one.about.text) <= at for at, one in enumerate(episode.told))
+    held = {}
+    for told in episode.told:
+        anchors.store(held, told, 0, level.slots)
+    assert list(anchors.fifo(episode)) == list(held) == episode.told[-level.slots :]
+    texts = [told.text for told in episode.told]
+    assert all(texts.index(told.about.text) <= place for place, told in enumerate(episode.told))
 
 
 def test_the_splits_share_no_statement():
@@ -159,15 +148,15 @@ def test_a_replay_changes_one_decision_and_shows_its_credit():
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from([*stores.CALLS, "drop"]), st.integers(1, 30), st.booleans())), st.integers(1, 90)
+    st.lists(st.tuples(st.sampled_from([*writer.CALLS, "drop"]), st.integers(1, 30), st.booleans())), st.integers(1, 90)
 )
 def test_no_calls_take_the_stores_over_their_budget(calls, budget):
-    written = stores.Stores(budget)
+    written = writer.Stores(budget)
     for number, (call, words, aimed) in enumerate(calls):
         target = written.entries[-1] if aimed and written.entries else None
-        valid = written.call(call, number, "word " * words, target)
-        assert valid == (call in ("skip", *stores.STORES) or (call != "drop" and target is not None))
-        assert written.words(*stores.STORES) <= budget
+        valid = written.call(call, statements.Told(f"word{number} " * words, None), target)
+        assert valid == (call in ("skip", *writer.STORES) or (call != "drop" and target is not None))
+        assert written.words(*writer.STORES) <= budget
         assert call not in ("update", "delete") or target not in written.entries
 
 
@@ -182,12 +171,16 @@ def test_the_writer_pays_for_invalid_calls_and_is_paid_for_what_it_keeps():
 
 def test_folding_keeps_the_evidence_and_each_fault_has_its_penalty():
     game = context.Context(POOL, SEARCH)
-    scores = [record.scores for record in games.run(list(map(game.play, range(20))), taught)]
-    assert all(one["reward"] == 1 and one["peak_context"] < 0.6 for one in scores)
-    assert fmean(game.without_tools(seed, context.LIMIT)["success"] for seed in range(20)) < 0.5
-    assert game.without_tools(0, math.inf)["success"] == 1
 
-    window, block = context.Window(), context.Block("gate", "the gate code", "ab12")
+    def scores(**options):
+        return [record.scores for record in games.run([game.play(seed, **options) for seed in range(20)], taught)]
+
+    assert all(score["reward"] == 1 and score["peak_context"] < 0.6 for score in scores())
+    assert fmean(score["success"] for score in scores(tools=False)) < 0.5
+    assert all(score["success"] == 1 for score in scores(tools=False, limit=math.inf))
+
+    window = context.Window()
+    block = context.Block("gate", "the gate code")
     window.add(block)
     window.fold()
     window.read_block("gate")
@@ -212,7 +205,7 @@ KINDS = st.sampled_from(["store", "overwrite", "skip", "answer", "unknown"]) | A
     )
 )
 def test_a_malformed_action_is_penalised_and_never_raises(actions):
-    game = Stepped(POOL, SEARCH, 1, 0, binary=False)
+    game = Stepped(anchors.Episode(POOL, 1, 0), SEARCH, binary=False)
     seen = list(map(game.step, actions))
     assert all((one["reward"] == -1) == bool(one["error"]) for one in seen)
     assert [one["phase"] for one in seen] == ["store"] * 9 + ["answer"] * 5 + ["done"]
@@ -221,8 +214,9 @@ def test_a_malformed_action_is_penalised_and_never_raises(actions):
 
 @pytest.mark.parametrize("binary", [False, True])
 def test_a_player_who_knows_the_queries_gets_the_whole_reward(binary):
-    episode, game = anchors.episode(POOL, 3, 0), Stepped(POOL, SEARCH, 3, 0, binary)
-    wanted, rewards, seen = {one.question: episode.right(one) for one in episode.queries}, [], game.observe()
+    episode = anchors.Episode(POOL, 3, 0)
+    game = Stepped(episode, SEARCH, binary)
+    wanted, rewards, seen = {one.question: episode.latest[one] for one in episode.queries}, [], game.observe()
     while seen["phase"] != "done":
         if seen["phase"] == "answer":
             seen = game.step({"kind": "answer", "result": seen["results"].index(wanted[seen["query"]])})
@@ -250,17 +244,18 @@ def test_statements_as_a_spreadsheet_saves_them_read_the_same(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"rat": 1}, "rat"), ({"rank": "x"}, "no number"), ({"group": 1}, "2")]
+    ("change", "message"),
+    [({"rat": 1}, "'rat'"), ({"rank": "x"}, "'x'"), ({"group": 1}, "at least 2"), ({"binary": 0.1}, "under anchors")],
 )
 def test_a_bad_recipe_is_named(tmp_path, change, message):
-    (tmp_path / "own.json").write_text(json.dumps(vars(recipes.read("h100", "writer", {})) | change))
+    (tmp_path / "own.json").write_text(json.dumps(vars(training.read_recipe("h100", "writer", {})) | change))
     with pytest.raises(InputError, match=message):
-        recipes.read(str(tmp_path / "own.json"), "writer", {})
+        training.read_recipe(str(tmp_path / "own.json"), "writer", {})
 
 
 @pytest.mark.parametrize("order", [1, 2, 3])
 def test_another_order_tells_the_same_things_and_no_change_before_its_fact(order):
-    told = writer.episode(statements.load(statements.DATA / "dev"), 40, 0).told
+    told = writer.Episode(statements.load(statements.DATA / "dev"), 40, 0).told
     other = statements.reordered(told, order)
     assert other != told and sorted(other) == sorted(told) and statements.reordered(told, 0) == told
     assert all(other.index(statements.Told(one.about.text, one.about)) <= at for at, one in enumerate(other))

@@ -1,6 +1,8 @@
-"""Runs a task over systems, and fits the gate that learns from one."""
+"""Runs a task over systems, and fits the gate that learns from one. The other long runs share its checks."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,46 +27,59 @@ def evaluate(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the run here, or go on with it.")] = None,
 ) -> None:
     """Compare memory systems on a task. No memory of yours is read or changed."""
-    if missing := [name for name in ("bm25s", "nltk", "scipy", "matplotlib") if not find_spec(name)]:
-        raise InputError(f"This needs {', '.join(missing)}. Install hybridmem's `eval` extra.")
-    if out and out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file, and --out takes a folder.")
+    require("eval", "bm25s", "nltk", "scipy", "matplotlib")
     options.resolve(None)
     chosen = pairs("--option", option)
-    from hybridmem.eval import report, runner
+    with writing_to(out), tempfile.TemporaryDirectory(prefix="hybridmem-eval-") as scratch, show_progress() as progress:
+        from hybridmem.eval import report, runner
 
-    with tempfile.TemporaryDirectory(prefix="hybridmem-eval-") as scratch, show_progress() as progress:
         folder = out or Path(scratch)
         bench = runner.prepare(folder / "memories", agent_arguments(options), progress)
-        bench = replace(bench, data=data, limit=limit, options=chosen)
-        try:
-            found = runner.run(task, [name.strip() for name in system.split(",") if name.strip()], bench, folder)
-            if out:
-                write_atomically(out / "results.md", report.markdown(found).encode())
-                write_atomically(out / "results.png", report.plot(found))
-        except OSError as error:
-            raise HybridmemError(f"Cannot write to {folder}: {error.strerror}.") from error
+        results = runner.run(task, names(system), replace(bench, data=data, limit=limit, options=chosen), folder)
+        if out:
+            write_atomically(out / "results.md", report.markdown(results).encode())
+            write_atomically(out / "results.png", report.plot(results))
     if options.json:
-        return print_json(found)
-    print_table(*report.grid(found))
-    return note("\n".join([report.INTERVALS, *found["notes"]]))
+        return print_json(results)
+    print_table(*report.grid(results))
+    return note("\n".join([report.INTERVALS, *results["notes"]]))
 
 
 @with_options
 def train_gate(options: Options) -> None:
-    """Fit the `hindsight` gate on streams of the tuning facts, and print its weights."""
-    if not find_spec("nltk"):
-        raise InputError("This needs nltk. Install hybridmem's `eval` extra.")
-    from hybridmem.eval import runner, streams
+    """Fit the `hindsight` gate on streams of the development facts, and print its weights."""
+    from hybridmem.eval import runner
+    from hybridmem.eval.tasks.salience import fit_hindsight
 
     with show_progress() as progress:
-        found = runner.measure(lambda bench: streams.fit_hindsight(bench.runtime), agent_arguments(options), progress)
+        fitted = runner.measure(lambda bench: fit_hindsight(bench.runtime), agent_arguments(options), progress)
     if options.json:
-        return print_json(found)
-    print(f"hindsight: {found['weights']}")
-    return note(f"Fitted on {found['statements']} statements. That line belongs in hybridmem/texts/gates.yaml.")
+        return print_json(fitted)
+    print(f"hindsight: {fitted['weights']}")
+    return note(f"Fitted on {fitted['statements']} statements. That line belongs in hybridmem/texts/gates.yaml.")
 
 
 def agent_arguments(options: Options) -> dict[str, Any]:
     named = {name: getattr(options, name) for name in ("preset", "config", "model", "device", "backend")}
     return named | {"settings": options.parsed_settings()}
+
+
+def names(listed: str) -> list[str]:
+    return [name.strip() for name in listed.split(",") if name.strip()]
+
+
+def require(extra: str, *packages: str) -> None:
+    missing = [name for name in packages if not find_spec(name)]
+    if missing:
+        raise InputError(f"This needs {', '.join(missing)}. Install hybridmem's `{extra}` extra.")
+
+
+@contextmanager
+def writing_to(out: Path | None) -> Iterator[None]:
+    """Check that --out can be a folder, and name the file if the run then fails on one."""
+    if out and out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file, and --out takes a folder.")
+    try:
+        yield
+    except OSError as error:
+        raise HybridmemError(f"Cannot use {error.filename or out or 'a file'}: {error.strerror or error}.") from error

@@ -1,15 +1,14 @@
 """The commands of `train/experiments`: the memory policies and the latent tokens."""
 
-import sys
-from contextlib import redirect_stdout
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
 
 import typer
 
+from hybridmem.cli.evaluate import require, writing_to
 from hybridmem.cli.options import Options, with_options
 from hybridmem.cli.output import plain, print_json, print_table, show_progress
 from hybridmem.config import TINY
@@ -23,39 +22,34 @@ class Name(StrEnum):
 
 
 Steps = Annotated[int | None, typer.Option(min=1, help="Default: the recipe's.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="For the weights, the log and the plot. A run in it goes on.")]
+Data = Annotated[Path | None, typer.Option(metavar="DIR", help="What to train on. Default: the shipped data.")]
 
 
 @with_options
 def train_policy(
     options: Options,
     name: Annotated[Name, typer.Argument(help="Which policy.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the LoRAs, the log and the plot. A run in it goes on.")],
+    out: Out,
     recipe: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="cpu, h100 or tiny. Default: cpu.")] = None,
     steps: Steps = None,
     supervised_steps: Steps = None,
-    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Of statements. Default: the shipped ones.")] = None,
+    data: Data = None,
 ) -> None:
     """Train a memory policy: on demonstrations first, and then by GRPO."""
-    _require("policies", "trl", "bm25s", "matplotlib")
-    _check_folder(out)
+    require("policies", "bm25s", "matplotlib")
     config = options.resolve(None)
-    from hybridmem.train.experiments.policies import recipes
+    from hybridmem.train.experiments.policies import run
 
-    given = {"steps": steps, "supervised_steps": supervised_steps}
-    given_model = {"model": config.model} if options.model or options.preset else {}
-    chosen = recipes.read(recipe or (TINY if config.model == TINY else "cpu"), name, given | given_model)
-    # Importing TRL imports DeepSpeed, where that is installed, which logs to standard output.
-    with redirect_stdout(sys.stderr), show_progress() as progress:
-        from hybridmem.train.experiments.policies import run
-
+    model = config.model if options.model or options.preset else None
+    given = {"steps": steps, "supervised_steps": supervised_steps, "model": model}
+    given = {key: value for key, value in given.items() if value}
+    chosen = run.read_recipe(recipe or (TINY if config.model == TINY else "cpu"), name, given)
+    with writing_to(out), show_progress() as progress:
         report = run.train(name.value, chosen, config, data, out, options.device, progress)
     if options.json:
         return print_json(report)
-    log, tenth = report["log"], max(chosen.dense_steps // 10, 1)
-    parts = {"first tenth": slice(tenth), "last tenth": slice(chosen.dense_steps - tenth, chosen.dense_steps)}
-    rows = [(part, *(fmean(log[key][own]) for key in ("reward", "equal_groups"))) for part, own in parts.items()]
-    print_table(["GRPO's dense steps", "Reward", "Share of groups whose rewards are all equal"], rows)
-    return print(plain(f"Evaluate the result with --option weights={out}."))
+    return _print_curves({key: values[: chosen.dense_steps] for key, values in report["log"].items()}, out)
 
 
 @with_options
@@ -66,7 +60,7 @@ def serve_recall(
     clients: Annotated[int, typer.Option(min=1, help="How many may play at once.")] = 8,
 ) -> None:
     """Serve the five-level recall environment to OpenEnv clients."""
-    _require("openenv", "openenv", "bm25s")
+    require("openenv", "openenv", "bm25s")
     config = options.resolve(None)
     import uvicorn
 
@@ -78,38 +72,31 @@ def serve_recall(
 @with_options
 def train_latent(
     options: Options,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the weaver and its losses. A run in it goes on.")],
-    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the shipped chats.")] = None,
+    out: Out,
+    data: Data = None,
     epochs: Annotated[float, typer.Option(help="Over both stages.")] = 1.5,
 ) -> None:
     """Train the weaver, which writes a chat's latent tokens, for this base."""
-    _check_folder(out)
+    require("plot", "matplotlib")
     if not 0 < epochs <= 100:
         raise InputError("--epochs must be above 0, and at most 100.")
     config = options.resolve(None)
     from hybridmem.agent import Agent
     from hybridmem.train.experiments.latent import run
 
-    with show_progress() as progress:
+    with writing_to(out), show_progress() as progress:
         # Only plain PyTorch's attention has a gradient through a KV cache.
         runtime = Agent.without_memory(config, options.device, "sdpa", progress).runtime
         report = run.train(runtime, data, out, epochs)
     if options.json:
         return print_json(report)
+    return _print_curves({f"{stage} loss": report[stage] for stage in ("matching", "reward")}, out)
+
+
+def _print_curves(curves: Mapping[str, Sequence[float]], out: Path) -> None:
     rows = []
-    for stage in ("matching", "reward"):
-        losses = report[stage]
-        tenth = max(len(losses) // 10, 1)
-        rows.append((stage, len(losses), fmean(losses[:tenth]), fmean(losses[-tenth:])))
-    print_table(["Stage", "Steps", "Loss in the first tenth", "In the last"], rows)
-    return print(plain(f"Evaluate the result with --option weights={out}."))
-
-
-def _check_folder(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file, and --out takes a folder.")
-
-
-def _require(extra: str, *packages: str) -> None:
-    if missing := [name for name in packages if not find_spec(name)]:
-        raise InputError(f"This needs {', '.join(missing)}. Install hybridmem's `{extra}` extra.")
+    for name, values in curves.items():
+        tenth = max(len(values) // 10, 1)
+        rows.append((name, len(values), fmean(values[:tenth]), fmean(values[-tenth:])))
+    print_table(["", "Steps", "In the first tenth", "In the last"], rows)
+    print(plain(f"Evaluate the result with --option weights={out}."))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hybridmem.cli.evaluate import agent_arguments
+from hybridmem.cli.evaluate import agent_arguments, names
 from hybridmem.cli.options import Options, with_options
 from hybridmem.cli.output import print_json, print_table, show_progress
 from hybridmem.errors import InputError
@@ -16,20 +16,6 @@ if TYPE_CHECKING:
     from hybridmem.eval.protocol import Bench
 
 Keep = Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the memories here, or use those that are.")]
-Notes = Annotated[int, typer.Option(min=2, help="In the memory.")]
-Questions = Annotated[int, typer.Option(min=1, help="Behind each median.")]
-
-
-@with_options
-def costs(
-    options: Options,
-    facts: Annotated[int, typer.Option(min=1, max=40, help="Told in one chat, which is learned and slept on.")] = 10,
-    chats: Annotated[int, typer.Option(min=1, help="Whose turns are stored.")] = 3,
-) -> None:
-    """Time storing a turn, and learning and sleeping on facts, and count the bytes of their adapters."""
-    from hybridmem.eval.bench.costs import measure
-
-    _run(options, lambda bench: measure(bench, facts, chats))
 
 
 @with_options
@@ -43,27 +29,24 @@ def precision(
     decode_tokens: Annotated[int, typer.Option(min=0, help="Decoded and timed.")] = 256,
 ) -> None:
     """Compare the dtypes in loss and time, and sampled heads in their share of learning's gain."""
-    sizes = [] if heads == "none" else [size.strip() for size in heads.split(",")]
+    sizes = [] if heads == "none" else names(heads)
     if not all(size.isdecimal() for size in sizes):
         raise InputError(f"--heads takes numbers of rows, as in 12288,8192, or none. It was given {heads!r}.")
     from hybridmem.eval.bench.precision import measure
 
-    names, rows = [name.strip() for name in dtypes.split(",")], list(map(int, sizes))
-    _run(options, lambda bench: measure(bench, book, names, rows, tokens, prompt_tokens, decode_tokens))
+    rows = [int(size) for size in sizes]
+    _run(options, lambda bench: measure(bench, book, names(dtypes), rows, tokens, prompt_tokens, decode_tokens))
 
 
 @with_options
-def notes(options: Options, notes: Notes = 10_000, questions: Questions = 20, keep: Keep = None) -> None:
+def notes(
+    options: Options,
+    notes: Annotated[int, typer.Option(min=2, help="In the memory.")] = 10_000,
+    questions: Annotated[int, typer.Option(min=1, help="Behind each median.")] = 20,
+    keep: Keep = None,
+) -> None:
     """Time `context` and answers on a memory of many notes."""
     from hybridmem.eval.bench.notes import measure
-
-    _run(options, lambda bench: measure(bench, notes, questions), keep)
-
-
-@with_options
-def proxy(options: Options, notes: Notes = 10_000, questions: Questions = 40, keep: Keep = None) -> None:
-    """Time what `serve --upstream` adds to a request, on a memory of many notes."""
-    from hybridmem.eval.bench.proxy import measure
 
     _run(options, lambda bench: measure(bench, notes, questions), keep)
 
@@ -118,7 +101,7 @@ def crashes(
     _run(options, lambda bench: measure(bench, kills, list(filter(None, [format_1, format_2]))), forks=True)
 
 
-COMMANDS = (costs, precision, notes, proxy, scale, growth, forgetting, crashes)
+COMMANDS = (precision, notes, scale, growth, forgetting, crashes)
 
 
 def _run(
@@ -128,20 +111,22 @@ def _run(
 
     # A progress bar has a thread, and a process with threads cannot safely fork.
     with nullcontext(report.progress_lines()) if forks else show_progress() as progress:
-        found = runner.measure(work, agent_arguments(options), progress, keep)
+        figures = runner.measure(work, agent_arguments(options), progress, keep)
     if options.json:
-        return print_json(found)
-    tables = {key: rows for key, rows in found.items() if isinstance(rows, list) and rows}
-    print_table(
-        ["Figure", "Value"], _flat({key: one for key, one in found.items() if key not in (*tables, "versions")})
-    )
-    for rows in tables.values():
+        return print_json(figures)
+    del figures["versions"]
+    tables = [figures.pop(key) for key, value in list(figures.items()) if isinstance(value, list) and value]
+    print_table(["Figure", "Value"], _flat(figures))
+    for rows in tables:
         print_table(list(rows[0]), [list(map(_shown, row.values())) for row in rows])
 
 
 def _flat(figures: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
     for key, value in figures.items():
-        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, _shown(value))]
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, _shown(value)
 
 
 def _shown(value: object) -> object:

@@ -1,7 +1,7 @@
 """Reads the chats about jobs. `data/README.md` gives their format."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +10,10 @@ from hybridmem.readers.decoding import read_text
 from hybridmem.records import Turn
 
 DATA = Path(__file__).parent / "data"
-GOAL = "goal"
-DEAD_END = "dead end"
-NEXT_STEP = "next step"
-DONE = "done"
-FINISHED = "finished"
-_KINDS = {"G": GOAL, "D": DEAD_END, "S": NEXT_STEP, "C": DONE, "R": "resume", "T": "topic"}
-_ROLES = {"U": "user", "A": "assistant", "R": "user", "N": "user"}
+GOAL = "G"
+DEAD_END = "D"
+STEP = "S"
+_CLOSING = "C"
 _SPAN = re.compile(r"\[([GDSCRT])(\d*) ([^\[\]]+)\]")
 
 
@@ -24,54 +21,57 @@ class Mark(NamedTuple):
     kind: str
     step: str
     """The number of the step that it is, or that it closes."""
+    turn: int
     start: int
     text: str
 
 
-class Marked(NamedTuple):
-    turn: Turn
+class Chat(NamedTuple):
+    turns: list[Turn]
     marks: list[Mark]
 
 
-@dataclass
-class Job:
-    chats: list[list[Marked]] = field(default_factory=lambda: [[]])
-    resuming: list[Marked] = field(default_factory=list)
-    other: list[Marked] = field(default_factory=list)
-
-
-def load(folder: Path) -> list[Job]:
-    jobs = list[Job]()
+def load(folder: Path) -> list[tuple[Chat, str]]:
+    """Read each chat that leaves a step open, with the first message that takes its job up again."""
+    examples = []
     for path in sorted(folder.glob("*.txt")):
-        jobs.append(Job())
-        for number, row in enumerate(read_text(path).splitlines(), 1):
-            tag, _, text = row.strip().partition(": ")
+        chats = [Chat([], [])]
+        for number, line in enumerate(read_text(path).splitlines(), 1):
+            tag, _, written = line.strip().partition(": ")
+            text, marks = _unmark(written.strip(), len(chats[-1].turns))
             if tag == "#":
-                jobs.append(Job())
+                chats = [Chat([], [])]
             elif tag == "##":
-                jobs[-1].chats.append([])
-            elif tag in _ROLES and text.strip() and (line := _marked(_ROLES[tag], text.strip())):
-                {"R": jobs[-1].resuming, "N": jobs[-1].other}.get(tag, jobs[-1].chats[-1]).append(line)
-            elif tag:
+                chats.append(Chat([], []))
+            elif tag and (tag not in ("U", "A", "R", "N") or not text or "[" in text or "]" in text):
                 raise InputError(f"{path}, line {number}, is not in the format of the chats about jobs.")
-    if not (jobs := [job for job in jobs if job.chats[0]]):
-        raise InputError(f"{folder} holds no chats about jobs.")
-    return jobs
+            elif tag in ("U", "A"):
+                chats[-1].turns.append(Turn("user" if tag == "U" else "assistant", text))
+                chats[-1].marks.extend(marks)
+            elif tag == "R":
+                examples += [(chat, text) for chat in chats if open_steps(chat.marks)]
+                chats = [Chat([], [])]
+    if not examples:
+        raise InputError(f"No chat in {folder} leaves a step open and has a message that takes it up.")
+    return examples
 
 
-def _marked(role: str, written: str) -> Marked | None:
-    text, *rest = _SPAN.split(written.replace("\\n", "\n"))
+def open_steps(marks: Sequence[Mark]) -> list[Mark]:
+    """List the steps that nothing later has closed. Closing step 0 finishes the job."""
+    steps: list[Mark] = []
+    for mark in marks:
+        finished = mark.kind == _CLOSING and mark.step == "0"
+        steps = [] if finished else [step for step in steps if step.step != mark.step]
+        if mark.kind == STEP:
+            steps.append(mark)
+    return steps
+
+
+def _unmark(written: str, turn: int) -> tuple[str, list[Mark]]:
+    text, *parts = _SPAN.split(written.replace("\\n", "\n"))
     marks = []
-    for letter, step, inside, after in zip(*[iter(rest)] * 4, strict=True):
-        marks.append(Mark(FINISHED if letter + step == "C0" else _KINDS[letter], step, len(text), inside))
+    for first in range(0, len(parts), 4):
+        kind, step, inside, after = parts[first : first + 4]
+        marks.append(Mark(kind, step, turn, len(text), inside))
         text += inside + after
-    return None if "[" in text or "]" in text else Marked(Turn(role, text), marks)
-
-
-def next_step(chat: list[Marked]) -> tuple[int, Mark] | None:
-    """The last step that the chat leaves open, with its turn."""
-    steps: dict[str, tuple[int, Mark]] = {}
-    for at, mark in ((at, mark) for at, line in enumerate(chat) for mark in line.marks):
-        steps = {number: one for number, one in steps.items() if number != mark.step and mark.kind != FINISHED}
-        steps |= {mark.step: (at, mark)} if mark.kind == NEXT_STEP else {}
-    return next(reversed(steps.values()), None)
+    return text, marks

@@ -1,89 +1,97 @@
-"""What the weaver is trained on: a chat, a message that takes its job up, and the replies that might follow."""
+"""What the weaver is trained on, and its two losses: to match the base that has read the chat, and then a reward."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hybridmem.engine.template import Template
-from hybridmem.model import calibration, llama
+from hybridmem.interp import runs
+from hybridmem.model import llama
 from hybridmem.model.cache import Cache
 from hybridmem.model.llama import Model
+from hybridmem.model.read import pad
 from hybridmem.records import Turn
 from hybridmem.train.experiments.latent import corpus, weaver
-from hybridmem.train.experiments.latent.corpus import DEAD_END, GOAL, NEXT_STEP, Job, Marked
+from hybridmem.train.experiments.latent.weaver import Weaver
 
-REPLY = "Next: "
-# For naming the right step, a dead end, a step that is closed, and only the goal.
-_RIGHT, _REWARDS = 1.0, {DEAD_END: -1.0, NEXT_STEP: -0.5, GOAL: 0.0}
-_RIVALS, _LIKELIEST = 2, 32
+# Naming the right step earns 1. These are for a dead end, a step that is closed, and only the goal.
+_REWARDS = {corpus.DEAD_END: -1.0, corpus.STEP: -0.5, corpus.GOAL: 0.0}
+_RIVALS = 2
+_TEACHERS_TOKENS = 32
+# The choice of a stretch has no gradient, so salience also has a loss of its own.
+_SALIENCE_WEIGHT = 4.0
 
 
-@dataclass(frozen=True)
 class Lesson:
-    ids: Tensor
-    opened: Tensor
-    """The prefix's output for the chat's `ids`."""
-    wanted: Tensor
-    """1 for each token of the next step."""
-    prompt: list[int]
-    """All that follows the latent tokens, up to the words that differ between replies."""
-    replies: list[list[int]]
-    """The right one comes first."""
-    rewards: Tensor
-    teacher: tuple[Tensor, Tensor]
-    """Along the right reply, the likeliest tokens and their chances, for the base with the chat in its context."""
+    """A chat, a message that takes its job up, and the replies that might follow. The right one comes first."""
 
+    @torch.no_grad()
+    def __init__(self, model: Model, template: Template, chat: corpus.Chat, message: str) -> None:
+        self._model = model
+        step = corpus.open_steps(chat.marks)[-1]
+        tokens = template.conversation(chat.turns)
+        self._ids = weaver.shortened(model, tokens.ids)
+        end = step.start + len(step.text)
+        in_step = [int(turn == step.turn and step.start < offset <= end) for turn, offset in tokens.places]
+        self._in_step = torch.tensor(weaver.shortened(model, in_step), device=model.device).float()
 
-def chats(jobs: Sequence[Job]) -> Iterator[tuple[list[Marked], str]]:
-    """Each that leaves a step open, with a message that takes it up."""
-    for job in jobs:
-        for chat in filter(corpus.next_step, job.chats):
-            yield from ((chat, line.turn.content) for line in job.resuming[:1])
+        rivals = [mark for mark in chat.marks if mark.kind in _REWARDS and mark != step]
+        rivals = sorted(rivals, key=lambda mark: _REWARDS[mark.kind])[:_RIVALS]
+        end_of_turn = template.conversation([Turn("user", "-"), Turn("assistant", "-")], after=1).ids[:1]
+        self._replies = [template.fragment(f" {mark.text}.") + end_of_turn for mark in (step, *rivals)]
+        self._rewards = torch.tensor([1.0] + [_REWARDS[mark.kind] for mark in rivals], device=model.device)
+        self._opening = template.fragment("Next:")
+        self._system, self._prompt = weaver.prompt_around(template, message)
 
+        # The teacher is the base with the chat in its context. Its likeliest tokens along the right reply are kept.
+        asked = template.conversation([*chat.turns, Turn("user", message)], prompt=True).ids[len(tokens.ids) :]
+        x = runs.prefix(model, self._ids + asked + self._opening + self._replies[0][:-1])
+        hidden = runs.suffix(model, x)[0][-len(self._replies[0]) :]
+        self._teacher = llama.head(model, hidden).softmax(-1).topk(_TEACHERS_TOKENS)
+        self._x = x[:, : len(self._ids)].clone()
 
-def asking(template: Template, message: str) -> tuple[list[int], list[int]]:
-    """A new session's first prompt, before and after the place of the latent tokens."""
-    tokens = template.conversation([Turn("user", message)], prompt=True)
-    first = next(at for at, (turn, _) in enumerate(tokens.places) if turn == 0)
-    return tokens.ids[:first], tokens.ids[first:]
+    def matching_loss(self, student: Weaver) -> Tensor:
+        """Give the cross-entropy from the teacher along the right reply."""
+        reply = self._replies[0]
+        hidden, _, salience_loss = self._read_prompt(student, self._opening + reply[:-1])
+        logprobs = llama.head(self._model, hidden[0, -len(reply) :]).log_softmax(-1)
+        return salience_loss - (logprobs.gather(1, self._teacher.indices) * self._teacher.values).sum(1).mean()
 
+    def reward_loss(self, student: Weaver) -> Tensor:
+        """Give 1 less the expected reward among the replies, which are few enough to sum over.
 
-@torch.no_grad()
-def make(model: Model, template: Template, chat: list[Marked], message: str) -> Lesson:
-    turns, (turn, step) = [line.turn for line in chat], corpus.next_step(chat) or (0, chat[0].marks[0])
-    tokens = template.conversation(turns)
-    wanted = [float(at == turn and step.start < end <= step.start + len(step.text)) for at, end in tokens.places]
-    ids, wanted_ids = (weaver.shortened(model, torch.tensor(one, device=model.device)) for one in (tokens.ids, wanted))
-    rivals = [mark for line in chat for mark in line.marks if mark.kind in _REWARDS and mark != step]
-    rivals = sorted(rivals, key=lambda mark: _REWARDS[mark.kind])[:_RIVALS]
-    # What closes an assistant's turn, which is how a reply ends.
-    end = template.conversation([Turn("user", "-"), Turn("assistant", "-")], after=1).ids[:1]
-    replies = [template.fragment(f" {mark.text}.") + end for mark in (step, *rivals)]
-    opening = template.fragment(REPLY.strip())
-    asked = template.conversation([*turns, Turn("user", message)], prompt=True).ids[len(tokens.ids) :]
-    rest = asked + opening + replies[0]
+        The right one's loss is added, or every reply could become unlikely together.
+        """
+        asked, caches, salience_loss = self._read_prompt(student, self._opening[:-1])
+        x = self._embed([self._opening[-1:] + reply[:-1] for reply in self._replies])
+        hidden, _ = self._continue(x, len(self._system) + asked.shape[1], caches)
+        losses = [self._losses(row[: len(reply)], reply) for row, reply in zip(hidden, self._replies, strict=True)]
+        chances = torch.stack([-loss.mean() for loss in losses]).softmax(0)
+        opening_losses = self._losses(asked[0, -len(self._opening) :], self._opening)
+        return salience_loss + torch.cat([opening_losses, losses[0]]).mean() + 1 - chances @ self._rewards
 
-    def read() -> dict[str, Tensor]:
-        whole = torch.cat([ids, torch.tensor(rest[:-1], device=model.device)])
-        x = weaver.opened(model, whole)
-        hidden = through(model, model.suffix, x, 0, [None] * len(model.suffix))[0][0, -len(replies[0]) :]
-        chances, likeliest = llama.head(model, hidden).softmax(-1).topk(_LIKELIEST)
-        return {"opened": x[:, : len(ids)].contiguous(), "likeliest": likeliest, "chances": chances}
+    def _read_prompt(self, student: Weaver, reply: list[int]) -> tuple[Tensor, Sequence[Cache], Tensor]:
+        """Read the prompt with the chat's latent tokens, and a reply's start. Give the salience's loss too."""
+        model = self._model
+        vectors, salience = student.weave(model, self._ids, self._x)
+        with torch.no_grad():
+            _, caches = self._continue(self._embed([self._system]), 0, [None] * model.architecture.layers)
+        x = torch.cat([student.framed(vectors)[None].to(model.dtype), self._embed([self._prompt + reply])], 1)
+        hidden, caches = self._continue(x, len(self._system), caches)
+        return hidden, caches, _SALIENCE_WEIGHT * F.binary_cross_entropy_with_logits(salience, self._in_step)
 
-    kept = {
-        name: one.to(model.device)
-        for name, one in calibration.cached(model, "lesson", [*ids.tolist(), *rest], read).items()
-    }
-    rewards = torch.tensor([_RIGHT, *(_REWARDS[mark.kind] for mark in rivals)], device=model.device)
-    prompt, teacher = asking(template, message)[1] + opening, (kept["likeliest"], kept["chances"])
-    return Lesson(ids, kept["opened"], wanted_ids, prompt, replies, rewards, teacher)
+    def _continue(self, x: Tensor, position: int, caches: Sequence[Cache | None]) -> tuple[Tensor, Sequence[Cache]]:
+        """Run every layer, with a gradient. Each row of `x` follows the same caches."""
+        model = self._model
+        rows = [cache and Cache(*(part.expand(len(x), -1, -1, -1) for part in cache)) for cache in caches]
+        span = llama.locate(model, [position] * len(x), [x.shape[1]] * len(x))
+        return llama.blocks(model, range(model.architecture.layers), x, span, rows)
 
+    def _losses(self, hidden: Tensor, targets: list[int]) -> Tensor:
+        logits = llama.head(self._model, hidden)
+        return F.cross_entropy(logits, torch.tensor(targets, device=logits.device), reduction="none")
 
-def through(
-    model: Model, layers: range, x: Tensor, position: int, caches: Sequence[Cache | None]
-) -> tuple[Tensor, tuple[Cache, ...]]:
-    """`read` without learning, as a gradient needs it. Every row of `x` follows the same caches."""
-    rows = [cache and Cache(*(part.expand(len(x), -1, -1, -1) for part in cache)) for cache in caches]
-    return llama.blocks(model, layers, x, llama.locate(model, [position] * len(x), [x.shape[1]] * len(x)), rows)
+    def _embed(self, rows: list[list[int]]) -> Tensor:
+        return llama.embed(self._model, pad(rows)[0].to(self._model.device))

@@ -12,13 +12,14 @@ from torch import Tensor
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import InputError
 from hybridmem.host.files import write_atomically
+from hybridmem.interp import runs
 from hybridmem.model.read import LATENT, read
 from hybridmem.model.sampling import Sampling, complete
 from hybridmem.model.state import start
 from hybridmem.recall import downloads
 from hybridmem.records import Episode
 from hybridmem.train import experiments
-from hybridmem.train.experiments.latent import lessons, weaver
+from hybridmem.train.experiments.latent import weaver
 
 # The least cosine at which two chats are about one job. It was chosen on the development jobs.
 _SAME_JOB = 0.4
@@ -52,9 +53,8 @@ class LatentMemory:
     def save(self, episode: Episode) -> None:
         """Weave a chat's latent tokens, and store them with the keys that find them."""
         model = self._runtime.reader
-        ids = torch.tensor(self._runtime.template.conversation(episode.turns).ids, device=model.device)
-        ids = weaver.shortened(model, ids)
-        vectors, _ = weaver.weave(model, self._weaver, ids, weaver.opened(model, ids))
+        ids = weaver.shortened(model, self._runtime.template.conversation(episode.turns).ids)
+        vectors, _ = self._weaver.weave(model, ids, runs.prefix(model, ids))
 
         whole = " ".join(turn.content for turn in episode.turns if turn.role != "system")
         user_turns = [turn.content for turn in episode.turns if turn.role == "user"]
@@ -98,14 +98,14 @@ class LatentMemory:
 
     def tokens(self, chat: SavedChat) -> Tensor:
         """Give a chat's vectors inside the weaver's learned frame, as the base reads them."""
-        return weaver.framed(self._weaver, chat.vectors)
+        return self._weaver.framed(chat.vectors)
 
     @torch.no_grad()
     def reply(self, message: str, embeddings: Tensor, max_tokens: int) -> str:
         """Reply greedily, having read these embeddings just before the message."""
         runtime = self._runtime
         model = runtime.reader
-        before, after = lessons.asking(runtime.template, message)
+        before, after = weaver.prompt_around(runtime.template, message)
         state = start(model, learning=False)
         _, state = read(model, state, torch.tensor([before]))
         _, state = read(model, state, torch.full((1, len(embeddings)), LATENT), embeddings=embeddings[None])

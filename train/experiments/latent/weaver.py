@@ -13,12 +13,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hybridmem import weights
+from hybridmem.engine.template import Template
+from hybridmem.interp import runs
 from hybridmem.model import llama
 from hybridmem.model.llama import Model
+from hybridmem.records import Turn
 
-WOVEN = 12
+_VECTORS = 12
 # In log-odds: the salience of a token before any training, and how far under the highest it is half faded.
-_PRIOR, _FADE = -2.5, 4.0
+_PRIOR = -2.5
+_FADE = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,45 +40,46 @@ class Weaver:
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor], device: torch.device) -> "Weaver":
-        plain = (tensors[field.name].to(device) for field in fields(cls)[1:])
-        return cls(weights.move(weights.unflatten(tensors, ""), device), *plain)
+        lora = weights.move(weights.unflatten(tensors, ""), device)
+        return cls(lora, *(tensors[field.name].to(device) for field in fields(cls)[1:]))
 
-    def plain(self) -> dict[str, Tensor]:
+    def beside_lora(self) -> dict[str, Tensor]:
         return {field.name: getattr(self, field.name) for field in fields(self)[1:]}
 
     def tensors(self) -> dict[str, Tensor]:
-        return weights.flatten(self.lora, "") | {name: one.detach().cpu() for name, one in self.plain().items()}
+        rest = {name: tensor.detach().cpu() for name, tensor in self.beside_lora().items()}
+        return weights.flatten(self.lora, "") | rest
 
     @cached_property
     def digest(self) -> str:
         return weights.digest(self.tensors())[:16]
 
+    def weave(self, model: Model, ids: list[int], x: Tensor) -> tuple[Tensor, Tensor]:
+        """Give a chat's vectors, and the log-odds that each token is of its next step. `x` is the prefix's output."""
+        lora = weights.add([model.lora, weights.move(self.lora, model.device, model.dtype)])
+        hidden = runs.suffix(replace(model, lora=lora), x)[0].float()
+        hidden = F.layer_norm(hidden, hidden.shape[1:])
+        age = torch.arange(len(ids), 0, -1, device=model.device).log()[:, None]
+        salience = torch.cat([hidden, age, torch.ones_like(age)], 1) @ self.probe + _PRIOR
 
-def shortened(model: Model, ids: Tensor) -> Tensor:
-    """The first token, which is a sink, and the latest that fit in the window. So weaving has a fixed cost."""
-    return torch.cat([ids[:1], ids[1:][1 - max(model.config.window, 2 * WOVEN) :]])
+        first = int(salience.sigmoid().unfold(0, min(_VECTORS, len(ids)), 1).sum(1).argmax())
+        stretch = slice(first, first + _VECTORS)
+        kept = (salience[stretch] - salience[stretch].max().detach() + _FADE).sigmoid()
+        embeddings = llama.embed(model, torch.tensor(ids[stretch], device=model.device)).float()
+        return torch.lerp(self.blank, embeddings, kept[:, None]) + hidden[stretch] @ self.down @ self.up, salience
 
-
-def opened(model: Model, ids: Tensor) -> Tensor:
-    """The frozen prefix's output."""
-    span = llama.locate(model, [0], [len(ids)])
-    return llama.blocks(model, model.prefix, llama.embed(model, ids[None]), span, [None] * len(model.prefix))[0]
-
-
-def weave(model: Model, weaver: Weaver, ids: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-    """At most `WOVEN` vectors, and the log-odds that each token is of the working state. `x` is from `opened`."""
-    span, lora = llama.locate(model, [0], [len(ids)]), weights.move(weaver.lora, model.device, model.dtype)
-    adapted = replace(model, lora=weights.add([model.lora, lora]))
-    hidden = llama.blocks(adapted, model.suffix, x, span, [None] * len(model.suffix))[0][0].float()
-    hidden, age = F.layer_norm(hidden, hidden.shape[1:]), torch.arange(len(ids), 0, -1, device=ids.device).log()
-    salience = torch.cat([hidden, age[:, None], torch.ones_like(age)[:, None]], 1) @ weaver.probe + _PRIOR
-    first = int(salience.sigmoid().unfold(0, min(WOVEN, len(ids)), 1).sum(1).argmax())
-    chosen = slice(first, first + WOVEN)
-    kept = (salience[chosen] - salience[chosen].max().detach() + _FADE).sigmoid()[:, None]
-    vectors = torch.lerp(weaver.blank, llama.embed(model, ids[chosen]).float(), kept)
-    return vectors + hidden[chosen] @ weaver.down @ weaver.up, salience
+    def framed(self, vectors: Tensor) -> Tensor:
+        before, after = self.frame.chunk(2)
+        return torch.cat([before, vectors.to(before), after])
 
 
-def framed(weaver: Weaver, vectors: Tensor) -> Tensor:
-    before, after = weaver.frame.chunk(2)
-    return torch.cat([before, vectors.to(before), after])
+def shortened(model: Model, ids: list[int]) -> list[int]:
+    """Keep the first token, which is a sink, and the latest that fit in the window. So weaving has a fixed cost."""
+    return ids[:1] + ids[1:][1 - max(model.config.window, 2 * _VECTORS) :]
+
+
+def prompt_around(template: Template, message: str) -> tuple[list[int], list[int]]:
+    """Encode a new session's first prompt, in two parts. The latent tokens stand between them."""
+    tokens = template.conversation([Turn("user", message)], prompt=True)
+    first = next(index for index, (turn, _) in enumerate(tokens.places) if turn == 0)
+    return tokens.ids[:first], tokens.ids[first:]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from hybridmem.train.experiments.policies.policy import Choice
 
@@ -17,7 +17,7 @@ class Step(NamedTuple):
     """How often it is worth training on."""
 
 
-Play = Generator[list[Step], list[str], dict[str, float]]
+Play = Generator[Step, str, dict[str, float]]
 """Yields decisions, is sent their answers, and returns scores. `reward` is dense, and `binary` may be there too."""
 Player = Callable[[Sequence[Step]], list[str]]
 Script = Callable[[Step], str | None]
@@ -29,7 +29,7 @@ class Game(Protocol):
     """Whether one decision seldom changes the next ones. Where it does, a replay then follows the demonstrations."""
 
     def play(self, seed: int, order: int = 0) -> Play:
-        """An independent game tells the same episode in another order for each `order`."""
+        """Play an episode. An independent game tells it in another order for each `order`."""
 
 
 @dataclass
@@ -39,34 +39,33 @@ class Record:
 
 
 def run(plays: Sequence[Play], player: Player, scripts: Sequence[Script] = ()) -> list[Record]:
-    records, waiting = [Record() for _ in plays], dict[int, list[Step]]()
-
-    def advance(at: int, answers: list[str] | None) -> None:
-        try:
-            waiting[at] = next(plays[at]) if answers is None else plays[at].send(answers)
-        except StopIteration as end:
-            records[at].scores = end.value
-            waiting.pop(at, None)
-
-    for at in range(len(plays)):
-        advance(at, None)
-    while waiting:
-        given = {at: [(step, scripts[at](step) if scripts else None) for step in own] for at, own in waiting.items()}
-        asked = [step for own in given.values() for step, answer in own if answer is None]
-        played = iter(player(asked) if asked else [])
-        for at, own in given.items():
-            pairs = [(step, next(played) if answer is None else answer) for step, answer in own]
-            records[at].answered |= {step.name: (step, answer) for step, answer in pairs}
-            advance(at, [answer for _, answer in pairs])
+    """Play episodes side by side. The player is asked for the next decision of all of them at once."""
+    records = [Record() for _ in plays]
+    # A generator is started by sending it None.
+    answers: dict[int, Any] = dict.fromkeys(range(len(plays)))
+    while answers:
+        steps = {}
+        for number, answer in answers.items():
+            try:
+                steps[number] = plays[number].send(answer)
+            except StopIteration as end:
+                records[number].scores = end.value
+        answers = {number: scripts[number](step) if scripts else None for number, step in steps.items()}
+        unscripted = [number for number, answer in answers.items() if answer is None]
+        if unscripted:
+            answers.update(zip(unscripted, player([steps[number] for number in unscripted]), strict=True))
+        for number, step in steps.items():
+            records[number].answered[step.name] = step, answers[number]
     return records
 
 
 def otherwise(record: Record, name: tuple[str, str], answer: str, independent: bool) -> Script:
-    """The same episode with one decision changed. The difference in its reward is that decision's own credit."""
+    """Script the same episode with one decision changed. The difference in its reward is that decision's credit."""
 
     def script(step: Step) -> str | None:
-        if (before := record.answered.get(step.name)) and before[0].choice == step.choice:
-            return answer if step.name == name else before[1]
+        earlier_step, earlier_answer = record.answered.get(step.name, (None, None))
+        if earlier_step and earlier_step.choice == step.choice:
+            return answer if step.name == name else earlier_answer
         return step.taught if independent else None
 
     return script

@@ -1,149 +1,126 @@
-"""TRL's GRPO, on our own engine and our own rollouts."""
+"""GRPO, in which a group is one decision of a played episode, with several sampled answers and the reward of each."""
 
-import os
-import warnings
+import random
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from statistics import fmean, stdev
+from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
-from datasets import Dataset
 from torch import Tensor
-from transformers import GenerationConfig, PreTrainedModel, PrinterCallback, TrainerCallback
-from trl import GRPOConfig, GRPOTrainer
 
-from hybridmem.errors import HybridmemError
-from hybridmem.host.progress import Progress
-from hybridmem.model.loading import Base
-from hybridmem.train import fitting
-from hybridmem.train.experiments.policies.games import Game
-from hybridmem.train.experiments.policies.policy import Policy
-from hybridmem.train.experiments.policies.recipes import Recipe
-from hybridmem.train.experiments.policies.rollouts import Group, Rollouts
+from hybridmem.train.experiments.policies import games
+from hybridmem.train.experiments.policies.games import Game, Record, Step
+from hybridmem.train.experiments.policies.policy import Chances, Choice, Policy, likeliest
 
-_CHECKPOINT_EVERY = 10
-_LOGGED = ("reward", "equal_groups", "entropy")
+_DECISIONS_AN_EPISODE = 8
+# Written answers cost several times what a choice of options does.
+_WRITTEN_SHARE = 0.25
+# The decisions around a group's own may come from the policy as it was this many steps ago.
+_STALE = 25
 
 
-def train(
-    base: Base, policy: Policy, game: Game, recipe: Recipe, seed: int, checkpoint: Path, progress: Progress
-) -> dict[str, list[float]]:
-    """Gives each step's mean reward of an episode, share of groups whose rewards are all equal, and entropy.
+class Group(NamedTuple):
+    choice: Choice
+    answers: list[str]
+    rewards: list[float]
 
-    The checkpoints are our own, since those of transformers are pickles.
+
+class _Decision(NamedTuple):
+    seed: int
+    record: Record
+    step: Step
+
+
+def loss(policy: Policy, groups: Sequence[Group]) -> Tensor:
+    """Give the loss of groups that the policy has just sampled, so that there is no ratio to clip.
+
+    Advantages are scaled over the batch. Within its group, a decision that barely matters would count as much as any.
     """
-    parameters = [part for term in policy.lora.values() for part in term]
-    optimiser = fitting.adamw(parameters, recipe.rate)
-    log = fitting.restore(checkpoint, parameters, optimiser, recipe.steps).tolist() if checkpoint.exists() else []
-    first, rollouts = len(log), Rollouts(policy, game, recipe, f"{seed} {len(log)}")
-
-    class Watch(TrainerCallback):
-        def on_step_begin(self, *_: Any, **__: Any) -> None:
-            progress("Training by GRPO", len(log), recipe.steps)
-
-        def on_log(self, *_: Any, logs: dict[str, float], **__: Any) -> None:
-            if "entropy" not in logs:
-                return
-            if not all(part.isfinite().all() for part in parameters):
-                raise HybridmemError(f"GRPO diverged at step {len(log)}. Lower the recipe's rate.")
-            log.append([rollouts.reward, rollouts.equal, logs["entropy"]])
-            if len(log) % _CHECKPOINT_EVERY == 0:
-                fitting.save(checkpoint, parameters, optimiser, recipe.steps, torch.tensor(log))
-
-    if first < recipe.steps:
-        rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: fitting.schedule(first + step, recipe.steps))
-        arguments = _arguments(recipe, recipe.steps - first, base.model.device, checkpoint.parent)
-        trainer = _Trainer(
-            base, policy, rollouts, first, args=arguments, optimizers=(optimiser, rates), callbacks=[Watch]
-        )
-        trainer.remove_callback(PrinterCallback)
-        trainer.train()
-    return {name: list(column) for name, column in zip(_LOGGED, zip(*log, strict=True), strict=True)}
+    rewards = [reward for group in groups for reward in group.rewards]
+    # A group of equal rewards has no advantage, so it is spared its pass. Every parameter still gets a gradient.
+    unequal = [group for group in groups if len(set(group.rewards)) > 1]
+    total = 0 * torch.stack([factor.sum() for term in policy.lora.values() for factor in term]).sum()
+    asked = [(group.choice, group.answers) for group in unequal]
+    for group, logprobs in zip(unequal, policy.logprobs(asked), strict=True):
+        advantages = logprobs.new_tensor(group.rewards) - fmean(group.rewards)
+        total = total - advantages @ logprobs
+    return total / (stdev(rewards) + 1e-4) / len(rewards)
 
 
-def _arguments(recipe: Recipe, steps: int, device: torch.device, folder: Path) -> GRPOConfig:
-    # Its new name is not in the oldest transformers that we allow.
-    warnings.filterwarnings("ignore", "`gradient_checkpointing` is deprecated")
-    return GRPOConfig(
-        output_dir=str(folder),
-        max_steps=steps,
-        per_device_train_batch_size=recipe.decisions * recipe.group,
-        num_generations=recipe.group,
-        # Scaled within its group, a decision that barely matters would count as much as one that does.
-        scale_rewards="batch",
-        loss_type="dr_grpo",
-        max_completion_length=1,
-        beta=0.0,
-        logging_steps=1,
-        save_strategy="no",
-        report_to="none",
-        disable_tqdm=True,
-        use_cpu=device.type == "cpu",
-        bf16=False,
-        gradient_checkpointing=False,
-        pad_to_multiple_of=None,
-        dataloader_pin_memory=False,
-    )
+class Rollouts:
+    def __init__(self, policy: Policy, game: Game, orders: int, seed: str) -> None:
+        """A decision's reward is the mean over so many `orders` of its episode."""
+        self._policy = policy
+        self._game = game
+        self._orders = orders if game.independent else 1
+        self._rng = random.Random(seed)
+        self._generator = torch.Generator().manual_seed(self._rng.getrandbits(63))
+        self._waiting: list[_Decision] = []
+        self._step = 0
+        self._known: dict[Choice, tuple[int, Chances]] = {}
+        """The policy's chances, with the step at which it gave them."""
+        self.reward = 0.0
+        """The mean of the latest episodes that were played."""
 
+    def groups(self, count: int, size: int, reward: str) -> list[Group]:
+        """Sample one step's groups. `reward` names the score that they earn."""
+        self._step += 1
+        self._known = {choice: known for choice, known in self._known.items() if known[0] > self._step - _STALE}
+        while len(self._waiting) < count:
+            self._play(max(count // _DECISIONS_AN_EPISODE, 1))
+        decisions = [self._waiting.pop() for _ in range(count)]
+        chances = self._ask([decision.step.choice for decision in decisions], size)
+        orders = [0] + [self._rng.getrandbits(32) for _ in range(self._orders - 1)]
 
-class _Holder(PreTrainedModel):
-    """What TRL takes for the model. It holds the LoRA, and is never called."""
+        groups = []
+        for decision in decisions:
+            choice = decision.step.choice
+            if choice.options:
+                answers = self._draw(chances[choice], size)
+            else:
+                answers = [answer for answer, share in chances[choice].items() for _ in range(round(share * size))]
+            earned = dict.fromkeys(answers, decision.record.scores[reward])
+            if len(earned) > 1:
+                earned = {answer: self._replay(decision, answer, orders, reward) for answer in earned}
+            groups.append(Group(choice, answers, [earned[answer] for answer in answers]))
+        return groups
 
-    def __init__(self, base: Base, parameters: Sequence[Tensor]) -> None:
-        super().__init__(base.description)
-        self.lora, self.generation_config = (
-            torch.nn.ParameterList(parameters),
-            GenerationConfig.from_model_config(self.config),
-        )
+    def _play(self, episodes: int) -> None:
+        """Play new episodes, and queue those of their decisions that are worth training on."""
+        seeds = [self._rng.getrandbits(32) for _ in range(episodes)]
+        # With several orders for variety, each decision is judged beside the others as they would really be made.
+        player = self._likeliest if self._orders > 1 else self._sample
+        records = games.run([self._game.play(seed) for seed in seeds], player)
+        self.reward = fmean(record.scores["reward"] for record in records)
+        decisions = []
+        for seed, record in zip(seeds, records, strict=True):
+            for step, _ in record.answered.values():
+                if self._rng.random() < step.share * (1 if step.choice.options else _WRITTEN_SHARE):
+                    decisions.append(_Decision(seed, record, step))
+        self._waiting = self._rng.sample(decisions, len(decisions)) + self._waiting
 
+    def _replay(self, decision: _Decision, answer: str, orders: Sequence[int], reward: str) -> float:
+        """Give the reward of a decision's episode, with this answer in its place."""
+        script = games.otherwise(decision.record, decision.step.name, answer, self._game.independent)
+        plays = [self._game.play(decision.seed, order) for order in orders]
+        return fmean(record.scores[reward] for record in games.run(plays, self._likeliest, [script] * len(plays)))
 
-class _Trainer(GRPOTrainer):
-    def __init__(self, base: Base, policy: Policy, rollouts: Rollouts, first: int, **arguments: Any) -> None:
-        self._policy, self._rollouts, self._first = policy, rollouts, first
-        self._groups: list[Group] = []
-        os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
-        args = arguments["args"]
-        # The rollouts run on one device, however many the machine has.
-        args._n_gpu = min(args.n_gpu, 1)
-        # The prompts come from the episodes, so the data set only counts the groups.
-        rows = args.max_steps * args.per_device_train_batch_size // args.num_generations
-        super().__init__(
-            _Holder(base, [part for term in policy.lora.values() for part in term]),
-            _reward,
-            train_dataset=Dataset.from_dict({"prompt": [""] * rows}),
-            processing_class=base.tokenizer,
-            rollout_func=self._roll_out,
-            **arguments,
-        )
+    def _sample(self, steps: Sequence[Step]) -> list[str]:
+        return [self._draw(chances, 1)[0] for chances in self._recall(steps)]
 
-    def _roll_out(self, *_: Any) -> dict[str, Any]:
-        self._groups, rows = self._rollouts.groups(self._first + self.state.global_step), []
-        for number, group in enumerate(self._groups):
-            # TRL shuffles the rows, and two groups may have one prompt. So a row's prompt is its group's number.
-            prompt = [number]
-            completions = (self._policy.answer_ids(group.choice, answer) for answer in group.answers)
-            rows += [(prompt, *pair) for pair in zip(completions, group.rewards, strict=True)]
-        prompts, answers, rewards = map(list, zip(*rows, strict=True))
-        return {"prompt_ids": prompts, "completion_ids": answers, "logprobs": None, "earned": rewards}
+    def _likeliest(self, steps: Sequence[Step]) -> list[str]:
+        return [likeliest(chances) for chances in self._recall(steps)]
 
-    def _get_per_token_logps_and_entropies(
-        self, model: Any, ids: Tensor, mask: Tensor, kept: int, *_: Any, **__: Any
-    ) -> tuple[Tensor, Tensor, None]:
-        """An answer is one action, whose logprob stands on its first token. The entropy is estimated from those."""
-        groups = {number: group for number, group in enumerate(self._groups) if len(set(group.rewards)) > 1}
-        asked = [(group.choice, list(dict.fromkeys(group.answers))) for group in groups.values()]
-        known = {
-            (number, *self._policy.answer_ids(choice, answer)): logprob
-            for number, (choice, answers), own in zip(groups, asked, self._policy.logprobs(asked), strict=True)
-            for answer, logprob in zip(answers, own, strict=True)
-        }
-        # A group of equal rewards has no advantage, so it is spared its pass. Every parameter still gets a gradient.
-        nothing = sum(0 * part.sum() for part in model.parameters())
-        rows = [known.get(tuple(row[own.bool()].tolist()), nothing) for row, own in zip(ids, mask, strict=True)]
-        logprobs = F.pad((torch.stack(rows) + nothing)[:, None], (0, kept - 1))
-        return logprobs, -logprobs.detach(), None
+    def _recall(self, steps: Sequence[Step]) -> list[Chances]:
+        self._ask([step.choice for step in steps if step.choice not in self._known], 1)
+        return [self._known[step.choice][1] for step in steps]
 
+    def _ask(self, choices: Sequence[Choice], count: int) -> dict[Choice, Chances]:
+        """Ask the policy as it is now, and remember what it gives."""
+        chances = self._policy.chances(choices, count, self._generator)
+        for choice in chances:
+            self._known[choice] = self._step, chances[choice]
+        return chances
 
-def _reward(earned: list[float], **_: Any) -> list[float]:
-    return earned
+    def _draw(self, chances: Chances, count: int) -> list[str]:
+        return self._rng.choices(list(chances), list(chances.values()), k=count)

@@ -49,7 +49,9 @@ class Recall(Environment):
 
     def __init__(self, pools: Mapping[str, Sequence[Statement]], search: Search) -> None:
         super().__init__()
-        self._pools, self._search, self._id = pools, search, ""
+        self._pools = pools
+        self._search = search
+        self._id = ""
         self._game: Stepped | None = None
 
     def reset(
@@ -64,7 +66,7 @@ class Recall(Environment):
         if level not in tuple(anchors.LEVELS) or split not in tuple(self._pools) or reward not in ("dense", "binary"):
             raise ValueError("level is 1 to 5, split is train, dev or test, and reward is dense or binary.")
         seed = secrets.randbits(32) if seed is None else seed
-        self._game = Stepped(self._pools[split], self._search, int(level), seed, reward == "binary")
+        self._game = Stepped(anchors.Episode(self._pools[split], int(level), seed), self._search, reward == "binary")
         self._id = episode_id or f"{split} {level} {seed}"
         return RecallObservation(**self._game.observe())
 
@@ -86,6 +88,6 @@ def create(notes: NotesConfig, device: str, clients: int) -> Any:
     pools = {split: statements.load(statements.DATA / split) for split in ("train", "dev", "test")}
     search = Search(NoteModels(notes, device, silent))
     # The models are loaded now, and not by several clients at once.
-    search.vectors(["-"])
+    search.related("-", ["-"])
     search.read("-", ["-"])
     return create_fastapi_app(partial(Recall, pools, search), RecallAction, RecallObservation, clients, env_name=_NAME)

@@ -30,21 +30,22 @@ class Told(NamedTuple):
 
 
 def load(folder: Path) -> list[Statement]:
-    found: dict[str, Statement] = {}
+    by_text: dict[str, Statement] = {}
     for path in sorted(folder.glob("*.tsv")):
         for number, line in enumerate(read_text(path).splitlines(), 1):
             # A spreadsheet may quote the fields, and pad each row with empty ones.
-            if not any(fields := [part.strip() for part in next(csv.reader([line.rstrip()], delimiter="\t"), [])]):
+            fields = [field.strip() for field in next(csv.reader([line.rstrip()], delimiter="\t"), [])]
+            if not any(fields):
                 continue
             if not 2 <= len(fields) <= len(Statement._fields) or fields[0] not in ASKED:
                 raise InputError(f"Line {number} of {path} needs 2 to 6 fields, the first one of {', '.join(ASKED)}.")
-            one = Statement(*fields)
-            if not one.text or (ASKED[one.kind] and not (one.question and one.key)):
+            statement = Statement(*fields)
+            if not statement.text or (ASKED[statement.kind] and not (statement.question and statement.key)):
                 raise InputError(f"Line {number} of {path} needs a statement, a question and a key.")
-            found.setdefault(one.text, one)
-    if not found:
+            by_text.setdefault(statement.text, statement)
+    if not by_text:
         raise InputError(f"{folder} has no statements. They belong in .tsv files.")
-    return list(found.values())
+    return list(by_text.values())
 
 
 def draw(pool: Sequence[Statement], count: int, rng: random.Random) -> list[Statement]:
@@ -54,26 +55,27 @@ def draw(pool: Sequence[Statement], count: int, rng: random.Random) -> list[Stat
 
 
 def stream(chosen: Sequence[Statement], later: Sequence[Told], rng: random.Random) -> list[Told]:
-    """In a random order, in which each of `later` comes after the statement that it is about."""
-    times = {one: rng.random() for one in chosen}
-    timed = [(time, Told(one.text, one)) for one, time in times.items()]
-    return [told for _, told in sorted(timed + [(rng.uniform(times[told.about], 1), told) for told in later])]
+    """Shuffle the statements, and put each of `later` somewhere after the one that it is about."""
+    times = {Told(statement.text, statement): rng.random() for statement in chosen}
+    for told in later:
+        times[told] = rng.uniform(times[Told(told.about.text, told.about)], 1)
+    return sorted(times, key=times.__getitem__)
 
 
 def reordered(told: Sequence[Told], order: int) -> Sequence[Told]:
-    """Another stream of the same statements. Order 0 is this one."""
-    first, later = (
-        [one.about for one in told if one.text == one.about.text],
-        [one for one in told if one.text != one.about.text],
-    )
-    return stream(first, later, random.Random(order)) if order else told
+    """Make another stream of the same statements. Order 0 is this one."""
+    if order == 0:
+        return told
+    first = [about for text, about in told if text == about.text]
+    later = [Told(text, about) for text, about in told if text != about.text]
+    return stream(first, later, random.Random(order))
 
 
-def latest(told: Sequence[Told]) -> dict[Statement, int]:
-    """Where the last word stands on each statement that can be asked about."""
-    return {one.about: at for at, one in enumerate(told) if ASKED[one.about.kind]}
+def latest(told: Sequence[Told]) -> dict[Statement, str]:
+    """Give the last word on each statement that can be asked about."""
+    return {about: text for text, about in told if ASKED[about.kind]}
 
 
 def queries(told: Sequence[Told], count: int, rng: random.Random) -> list[Statement]:
-    """A weighted sample without replacement."""
-    return sorted(latest(told), key=lambda one: rng.expovariate(ASKED[one.kind]))[:count]
+    """Draw the statements that are asked about, by their weights and without replacement."""
+    return sorted(latest(told), key=lambda statement: rng.expovariate(ASKED[statement.kind]))[:count]
