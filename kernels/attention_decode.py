@@ -1,63 +1,63 @@
-"""Triton window attention for one query a row, over a ring buffer.
+"""Triton attention for one new token a row. Each row has a ring of keys and values of its own, found by its address.
 
-A group's query heads form one tile, so its keys are read once. The ring is split between programs to fill the GPU,
-and a second kernel joins their partial softmaxes. Positions are read on the device, so a CUDA graph can replay it.
-Its time goes on reading keys, to which padding adds nothing, so a head stays in one part.
+So rows join and leave a batch with no copying, and one CUDA graph serves any rows. A group's query heads form one
+tile, so its keys are read once. A ring is split between programs to fill the GPU, and a second kernel joins their
+partial softmaxes. The time goes on reading keys, to which padding adds nothing, so a head stays in one part.
 """
 
-import torch
 import triton
 import triton.language as tl
-from torch import Tensor
+from torch import Tensor, float32
 
 from hybridmem.kernels import tilings
 from hybridmem.kernels.launching import launch
-from hybridmem.kernels.reference import Sinks
+from hybridmem.kernels.reference import Rings, Rotation
 from hybridmem.kernels.tiles import (
+    INTERPRETED,
     LOG2_E,
     NO_SCORE,
-    SINK_BLOCK,
     absorb,
+    at_address,
     dot,
     load,
     padded,
+    read,
     refuse_gradient,
-    row_start,
-    sink_scores,
     store,
+    write,
 )
 
 _MOST_SPLITS = 32
+# Enough programs to fill an H100 a few times over. The interpreter pays for each.
+_PROGRAMS = 8 if INTERPRETED else 512
 
 
-def ring_attention(
-    query: Tensor, key: Tensor, value: Tensor, position: Tensor, window: int, sinks: Sinks | None = None
+def decode_attention(
+    query: Tensor, key: Tensor, value: Tensor, rings: Rings, layer: int, rotation: Rotation | None
 ) -> Tensor:
+    refuse_gradient(query, key, value)
     batch, heads, _, dim = query.shape
-    _, kv_heads, slots, _ = key.shape
+    kv_heads = key.shape[1]
     group = heads // kv_heads
-    # With no sinks, the last three are never read.
-    operands = [tensor.contiguous() for tensor in (query, key, value, *(sinks or (query, key, value)))]
-    refuse_gradient(*operands)
+    # They are usually slices of one joined product, which are read where they lie.
+    token = [part if part[0].is_contiguous() else part.contiguous() for part in (query, key, value)]
+    angles = [None, None] if rotation is None else [part.contiguous() for part in rotation]
     tiling = tilings.choose("decode", padded(dim), query)
-    span = triton.cdiv(triton.cdiv(slots, tiling.keys), _MOST_SPLITS) * tiling.keys
-    splits = triton.cdiv(slots, span)
-    partials = query.new_empty(batch * heads * splits, dim, dtype=torch.float32)
+    splits = min(max(_PROGRAMS // (batch * kv_heads), 2), _MOST_SPLITS)
+    partials = query.new_empty(batch * heads * splits, dim, dtype=float32)
     lses = partials.new_empty(len(partials))
     launch(
         decode_kernel,
-        (batch * kv_heads, splits),
-        *operands,
-        position.contiguous(),
+        (batch, kv_heads, splits),
+        *token,
+        *(part.stride(0) for part in token),
+        *angles,
+        rings.table,
+        rings.table.stride(0),
         partials,
         lses,
-        slots,
-        window,
-        span,
-        flops=4 * query.numel() * slots,
-        HEADS=heads,
+        layer,
         GROUP=group,
-        SINKS=sinks.key.shape[2] if sinks else 0,
         DIM=dim,
         WIDTH=padded(dim),
         SCALE=dim**-0.5,
@@ -71,46 +71,74 @@ def ring_attention(
     return output
 
 
-@triton.jit(do_not_specialize=["slots", "window", "span"])
+@triton.jit
+def _rotated(
+    heads: tl.tensor, inside: tl.tensor, cos: tl.tensor, sin: tl.tensor, DIM: tl.constexpr, WIDTH: tl.constexpr
+) -> tl.tensor:
+    """Read the heads that begin at `heads`, turned by this program's row of `cos` and `sin` if there are any."""
+    features = tl.arange(0, WIDTH)[None, :]
+    x = read(heads + features, inside)
+    if cos is not None:
+        partner = read(heads + (features + DIM // 2) % DIM, inside)
+        angles = tl.program_id(0) * DIM + features
+        x = x * read(cos + angles, features < DIM) + partner * read(sin + angles, features < DIM)
+    return x
+
+
+@triton.jit(do_not_specialize=["table_stride", "layer"])
 def decode_kernel(
     query: tl.tensor, key: tl.tensor, value: tl.tensor,
-    sink_query: tl.tensor, sink_key: tl.tensor, sink_value: tl.tensor, positions: tl.tensor,
-    partials: tl.tensor, lses: tl.tensor,
-    slots: tl.int32, window: tl.int32, span: tl.int32,
-    HEADS: tl.constexpr, GROUP: tl.constexpr, SINKS: tl.constexpr, DIM: tl.constexpr, WIDTH: tl.constexpr,
+    query_stride: tl.int64, key_stride: tl.int64, value_stride: tl.int64,
+    cos: tl.tensor, sin: tl.tensor, table: tl.tensor, table_stride: tl.int32,
+    partials: tl.tensor, lses: tl.tensor, layer: tl.int32,
+    GROUP: tl.constexpr, DIM: tl.constexpr, WIDTH: tl.constexpr,
     SCALE: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
-    kv_head = tl.program_id(0).to(tl.int64)
-    split = tl.program_id(1)
-    position = row_start(positions, kv_head * GROUP // HEADS, slots, window)
-    members = tl.arange(0, BLOCK_Q)
-    q = load(query + kv_head * GROUP * DIM, members, GROUP, DIM, WIDTH)
+    row = tl.program_id(0).to(tl.int64)
+    kv_head = tl.program_id(1)
+    kv_heads = tl.num_programs(1)
+    split = tl.program_id(2)
+    entry = table + row * table_stride
+    slots = tl.load(entry + 1)
+    slot = tl.load(entry + 2).to(tl.int32)
+    filled = tl.load(entry + 3).to(tl.int32)
+    keys = at_address(tl.load(entry), query) + (2 * layer * kv_heads + kv_head) * slots * DIM
+    values = keys + kv_heads * slots * DIM
 
+    members = tl.arange(0, BLOCK_Q)
+    features = tl.arange(0, WIDTH)[None, :]
+    heads = query + row * query_stride + (kv_head * GROUP + members[:, None]) * DIM
+    q = _rotated(heads, (members[:, None] < GROUP) & (features < DIM), cos, sin, DIM, WIDTH)
     peak = tl.full([BLOCK_Q], NO_SCORE, tl.float32)
     total = tl.zeros([BLOCK_Q], tl.float32)
     acc = (tl.zeros([BLOCK_Q, WIDTH], tl.float32),)
-    if SINKS > 0:  # noqa: SIM102  (the outer test is resolved when the kernel is compiled)
-        if split == 0:
-            sinks = tl.arange(0, SINK_BLOCK)
-            far_q = load(sink_query + kv_head * GROUP * DIM, members, GROUP, DIM, WIDTH)
-            far_k = load(sink_key + kv_head * SINKS * DIM, sinks, SINKS, DIM, WIDTH)
-            far_v = load(sink_value + kv_head * SINKS * DIM, sinks, SINKS, DIM, WIDTH)
-            far = sink_scores((far_q,), (far_k,), position + tl.zeros([BLOCK_Q], tl.int32), window, SINKS)
-            peak, total, acc = absorb(far, (far_v,), SCALE * LOG2_E, peak, total, acc)
+    if split == 0:
+        # The new token is taken from the registers. No program uses its slot, so writing that is no race.
+        new_key = _rotated(key + row * key_stride + kv_head * DIM, features < DIM, cos, sin, DIM, WIDTH)
+        new_value = read(value + row * value_stride + kv_head * DIM + features, features < DIM)
+        written = features < tl.where(filled > 0, DIM, 0)
+        write(keys + slot * DIM + features, new_key, written)
+        write(values + slot * DIM + features, new_value, written)
+        peak = tl.sum(q * new_key, 1) * (SCALE * LOG2_E)
+        total += 1.0
+        acc = (acc[0] + new_value,)
+
     # Keys are stored rotated, so their order in the ring does not matter.
-    filled = tl.minimum(position + 1, slots)
+    q = q.to(query.dtype.element_ty)
+    span = tl.cdiv(tl.cdiv(filled, BLOCK_K), tl.num_programs(2)) * BLOCK_K
     for column in range(split * span, tl.minimum((split + 1) * span, filled), BLOCK_K):
         columns = column + tl.arange(0, BLOCK_K)
-        k = load(key + kv_head * slots * DIM, columns, filled, DIM, WIDTH)
-        v = load(value + kv_head * slots * DIM, columns, filled, DIM, WIDTH)
+        columns = tl.where(columns == slot, filled, columns)
+        k = load(keys, columns, filled, DIM, WIDTH)
+        v = load(values, columns, filled, DIM, WIDTH)
         s = tl.where(columns[None, :] < filled, dot(q, k.T), float("-inf"))
         peak, total, acc = absorb(s, (v,), SCALE * LOG2_E, peak, total, acc)
 
     # A split may lie past all that a short row has filled.
     total = tl.maximum(total, 1e-30)
-    slot = (kv_head * tl.num_programs(1) + split) * GROUP
-    store(partials + slot * DIM, acc[0] / total[:, None], members, GROUP, DIM, WIDTH)
-    tl.store(lses + slot + members, peak + tl.log2(total), mask=members < GROUP)
+    part = ((row * kv_heads + kv_head) * tl.num_programs(2) + split) * GROUP
+    store(partials + part * DIM, acc[0] / total[:, None], members, GROUP, DIM, WIDTH)
+    tl.store(lses + part + members, peak + tl.log2(total), mask=members < GROUP)
 
 
 @triton.jit(do_not_specialize=["splits"])

@@ -98,8 +98,7 @@ def _every_case(shape: Shape) -> Iterator[Case]:
     for group in (cases.attention, cases.decoding, cases.blocks, cases.inner_step):
         yield from group(shape, empty)
     # Until the window has left them behind, attention runs without sinks.
-    for group in (cases.attention, cases.decoding):
-        yield next(group(shape._replace(sinks=0), empty))
+    yield next(cases.attention(shape._replace(sinks=0), empty))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hybridmem.kernels import fp8, reference
-from hybridmem.kernels.reference import NO_TARGET, Ops, Rotation, Sinks
+from hybridmem.kernels.reference import NO_TARGET, Ops, Rings, Rotation, RowTerms, Sinks, Term
 
 Random = Callable[..., Tensor]
 """Makes a tensor of normal values of these sizes, on the device and in the type under test."""
@@ -98,24 +98,32 @@ def attention(shape: Shape, random: Random) -> Iterator[Case]:
 
 def decoding(shape: Shape, random: Random) -> Iterator[Case]:
     """What one layer does for one token in each row."""
-    position = _starts(shape, random)
-    query, *rings = _heads(shape, random, 1, shape.window)
-    sinks = Sinks(*_heads(shape, random, 1, shape.sinks))
-    arguments = query, *rings, position, shape.window, sinks
-    yield Case("attention decode", "ring_attention", arguments, 2 * rings[0].nbytes)
-
+    rows = len(shape.starts)
+    slots = shape.window + shape.sinks
     token = _heads(shape, random, 1, 1)
-    near = _rotation(shape, random, 1)
-    far = _rotation(shape, random, 1)
-    rotations = {"": (near, far), ", no sinks": (near, None), ", no rotation": (None, None)}
-    for variant, chosen in rotations.items():
-        name = f"cache write{variant}"
-        written = [ring.clone() for ring in rings]
-        arguments = *token, *written, position % shape.window, *chosen
-        yield Case(name, "write_token", arguments, 2 * sum(part.nbytes for part in token), written=written)
+    device = token[0].device
+    places = [(start % slots, min(start + 1, slots)) for start in shape.starts]
+    for variant, rotation in {"": _rotation(shape, random, 1), ", no rotation": None}.items():
+        buffers = [random(2, 2, shape.kv_heads, filled, shape.dim) for _, filled in places]
+        entries = [reference.ring_entry(buffer, *place) for buffer, place in zip(buffers, places, strict=True)]
+        arguments = *token, Rings(buffers, places, torch.tensor(entries, device=device)), 1, rotation
+        amount = sum(buffer[1].nbytes for buffer in buffers)
+        yield Case(f"attention decode{variant}", "decode_attention", arguments, amount, written=buffers)
+
+    # Every row has an adapter. The first has a dense delta too, and the others have a chunk's factors.
+    def factors(rank: int) -> Term:
+        return Term.of(random(rank, shape.inner) * shape.inner**-0.5, random(shape.hidden, rank))
+
+    fast = [Term(None, random(shape.hidden, shape.inner) / 8), *(factors(shape.chunk) for _ in range(rows - 1))]
+    terms = [[factors(shape.rank), term] for term in fast]
+    table = torch.tensor([reference.term_entries(own) for own in terms], device=device)
+    amount = sum(part.nbytes for own in terms for term in own for part in term if part is not None)
+    yield Case(
+        "each row's weights", "row_terms", (random(rows, 1, shape.inner), RowTerms(terms, table, shape.hidden)), amount
+    )
 
     weight = reference.quantise(random(shape.inner, shape.hidden))
-    arguments = random(len(position), 1, shape.hidden), weight
+    arguments = random(rows, 1, shape.hidden), weight
     yield Case("FP8 product, decoding", "fp8_product", arguments, weight.values.nbytes, use="fp8")
 
 

@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import math
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -22,8 +21,6 @@ _MODULES = {
 _RETURN_LSE = {2: "return_attn_probs", 3: "return_attn_probs", 4: "return_lse"}
 # The versions to try, by major compute capability. On others, version 4 has no deterministic backward.
 _PREFERRED = {8: (2, 3), 9: (3, 4, 2), 10: (4, 2), 11: (4, 2)}
-_MOST_SPLITS = 16
-_FEWEST_KEYS = 128
 
 
 @dataclass(frozen=True)
@@ -79,41 +76,6 @@ class Library:
         ]
         output, lse = (torch.cat(part) for part in zip(*results, strict=True))
         return _with_sinks(output, lse, sinks, start, window)
-
-    def ring_attention(
-        self, query: Tensor, key: Tensor, value: Tensor, position: Tensor, window: int, sinks: Sinks | None = None
-    ) -> Tensor:
-        lengths = (position + 1).clamp_max(key.shape[2]).int()
-        with torch.cuda.device_of(query):
-            if self.version == 4:
-                return _with_sinks(*self._in_splits(query, key, value, lengths), sinks, position, window)
-            operands = [tensor.transpose(1, 2) for tensor in (query, key, value)]
-            output, lse, *_ = self.module.flash_attn_with_kvcache(
-                *operands, cache_seqlens=lengths, return_softmax_lse=True
-            )
-        return _with_sinks(output.transpose(1, 2), lse, sinks, position, window)
-
-    def _in_splits(self, query: Tensor, key: Tensor, value: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """Version 4 does not split keys on Hopper, which would leave most of it idle. So each piece is made a row."""
-        batch, heads, _, dim = query.shape
-        _, kv_heads, slots, _ = key.shape
-        splits = max(n for n in range(1, min(_MOST_SPLITS, math.ceil(slots / _FEWEST_KEYS)) + 1) if slots % n == 0)
-        span = slots // splits
-        rows = batch, kv_heads, splits
-        left = (lengths[:, None, None] - span * torch.arange(splits, device=lengths.device)).expand(rows)
-        output, lse = self.module.flash_attn_varlen_func(
-            query.reshape(batch, kv_heads, 1, -1).expand(*rows, -1).reshape(-1, 1, heads // kv_heads, dim).contiguous(),
-            key.reshape(-1, span, 1, dim),
-            value.reshape(-1, span, 1, dim),
-            # A piece with no keys yet is shown one, and then given no share.
-            seqused_k=left.clamp(1, span).flatten().int(),
-            return_lse=True,
-        )
-        empty = left[..., None] <= 0
-        lse = lse.reshape(*rows, -1).masked_fill(empty, -torch.inf)
-        output = output.reshape(*rows, -1, dim)
-        joined = (lse.softmax(2)[..., None] * output.masked_fill(empty[..., None], 0)).sum(2)
-        return joined.to(query.dtype).view(query.shape), lse.logsumexp(2).view(batch, heads, 1)
 
     def _attend(self, query: Tensor, key: Tensor, value: Tensor, window: int, merged: bool) -> tuple[Tensor, Tensor]:
         output, lse = self._call(query, key, value, window)

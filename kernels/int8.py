@@ -14,8 +14,8 @@ from torch import Tensor
 
 from hybridmem.kernels.rounded import Product
 
-MOST_ROWS = 8
-"""Each row costs a pass over the weights, so with more of them an fp32 product is the faster."""
+FEW_ROWS = 2
+"""For `quantise`, each row costs a pass over the weights. With more rows, `halve` is the faster."""
 # Outputs that share a scale. Wide is fast, as long as their sums fit in the registers.
 _WIDEST = 192 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 128
 _FBGEMM = "fbgemm" in torch.backends.quantized.supported_engines
@@ -68,7 +68,7 @@ def by_rows(weight: Tensor) -> Product:
 
 
 def _row_product(weight: Rounded, x: Tensor) -> Tensor:
-    return torch._weight_int8pack_mm(x.flatten(0, -2).contiguous(), *weight).view(*x.shape[:-1], -1)
+    return torch._weight_int8pack_mm(x.reshape(-1, x.shape[-1]).contiguous(), *weight).view(*x.shape[:-1], -1)
 
 
 def fits(weight: Tensor) -> bool:
@@ -77,6 +77,15 @@ def fits(weight: Tensor) -> bool:
 
 def quantise(weight: Tensor) -> Product:
     return (by_columns if _FBGEMM else by_rows)(weight)
+
+
+def halve(weight: Tensor) -> Product:
+    """Return the product with a matrix in 16 bits. FBGEMM reads that once for all rows, and adds in fp32."""
+    if not _FBGEMM:
+        return quantise(weight)
+    packed = torch.ops.quantized.linear_prepack_fp16(weight.contiguous(), None)
+    multiply = torch.ops.quantized.linear_dynamic_fp16.default
+    return lambda x: multiply(x, packed)
 
 
 def round_mixed(weight: Tensor) -> Rounded:

@@ -16,7 +16,7 @@ BACKENDS = ("triton", "sdpa", "flash", "reference")
 SECOND_ORDER = ("triton", "sdpa", "reference")
 """The back ends whose backward passes can be differentiated, as meta-training needs."""
 # Made once, so that two selections of a back end are equal.
-_write_token = partial(reference.write_token, rotate=cpu.rotate)
+_decode_attention = partial(reference.decode_attention, rotate=cpu.rotate)
 
 
 def _prefer_interpreter() -> None:
@@ -38,13 +38,12 @@ def select(backend: str, device: torch.device, dtype: torch.dtype) -> Ops:
         return Ops(
             backend,
             sdpa.window_attention,
-            sdpa.ring_attention,
+            _decode_attention,
             head_loss=sdpa.head_loss,
             fast_update=sdpa.fast_update,
             linear=cpu.linear,
             rotate=cpu.rotate,
             add_norm=cpu.add_norm,
-            write_token=_write_token,
             fp8_product=fp8.multiply,
         )
     if backend == "triton":
@@ -53,9 +52,7 @@ def select(backend: str, device: torch.device, dtype: torch.dtype) -> Ops:
         library = flash.Library.find(device, dtype)
         # No Triton here, so that this is a way out where Triton fails.
         plain = select("sdpa", device, dtype)
-        return replace(
-            plain, name=backend, window_attention=library.window_attention, ring_attention=library.ring_attention
-        )
+        return replace(plain, name=backend, window_attention=library.window_attention)
     raise InputError(f"There is no back end {backend!r}. Choose one of auto, {', '.join(BACKENDS)}.")
 
 
@@ -97,11 +94,11 @@ def _triton(device: torch.device, dtype: torch.dtype) -> Ops:
         norm,
         quantise,
         rotary,
+        row_terms,
         surprise,
         swiglu,
         tiles,
         whitening,
-        write_token,
     )
 
     if device.type == "cpu" and not tiles.INTERPRETED:
@@ -116,7 +113,7 @@ def _triton(device: torch.device, dtype: torch.dtype) -> Ops:
     return Ops(
         "triton",
         attention.window_attention,
-        attention_decode.ring_attention,
+        attention_decode.decode_attention,
         rotary.rotate,
         swiglu.swiglu,
         cross_entropy.head_loss,
@@ -127,6 +124,6 @@ def _triton(device: torch.device, dtype: torch.dtype) -> Ops:
         whiten=whitening.whiten,
         norm=norm.norm,
         merge=fast_update.merge,
-        write_token=write_token.write_token,
+        row_terms=row_terms.row_terms,
         fp8_product=quantise.fp8_product,
     )

@@ -65,6 +65,12 @@ def write(pointers: tl.tensor, values: tl.tensor, inside: tl.tensor) -> None:
 
 
 @triton.jit
+def at_address(address: tl.tensor, like: tl.tensor) -> tl.tensor:
+    """Make a pointer of `like`'s type. It must be a tensor's start, since the loads assume that it is aligned."""
+    return tl.multiple_of(address.to(tl.pointer_type(like.dtype.element_ty)), 16)
+
+
+@triton.jit
 def row_places(tokens: tl.tensor, FEATURES: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr) -> tuple:
     """Give this program's rows and columns of a [tokens, FEATURES] matrix, their offsets, and which of them exist."""
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]

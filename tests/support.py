@@ -14,6 +14,7 @@ from hybridmem.model import calibration, loading, tiny
 from hybridmem.model.read import finish, read
 from hybridmem.model.state import start
 from hybridmem.sleep import promotion
+from hybridmem.weights import LowRank
 
 DATA = Path(__file__).parent / "data"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -46,6 +47,17 @@ def slow(*values):
 
 def tokens(count, seed=0):
     return torch.randint(256, (1, count), generator=torch.Generator().manual_seed(seed))
+
+
+def adapted(model, seed):
+    """The model with a random LoRA of rank `seed + 1`, as if its memory had slept."""
+    generator = torch.Generator().manual_seed(seed)
+    lora = {}
+    for name in model.suffix_names(["up_proj", "down_proj"]):
+        outputs, inputs = model.weights[f"{name}.weight"].shape
+        a = torch.randn(seed + 1, inputs, generator=generator) / 8
+        lora[name] = LowRank(a, torch.randn(outputs, seed + 1, generator=generator) / 4)
+    return model.with_lora(lora)
 
 
 def whole(model, ids, learning=True):

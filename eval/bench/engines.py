@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from hybridmem.model import precision
 from hybridmem.model.calibration import with_stand_in_statistics
-from hybridmem.model.decode import Decoder
+from hybridmem.model.decode import Row
 from hybridmem.model.llama import Model, embed
 from hybridmem.model.loading import Base
 from hybridmem.model.read import read
@@ -36,18 +36,17 @@ class Engine(Protocol):
 class Own:
     def __init__(self, model: Model, learning: bool) -> None:
         self._model, self._learning = model, learning
-        self._decoder: Decoder | None = None
+        self._row: Row | None = None
 
     def prefill(self, ids: Tensor) -> Tensor:
-        self._decoder = None
+        self._row = None
         _, state = read(self._model, start(self._model, learning=self._learning), ids)
-        self._decoder = Decoder(self._model, state, self._model.config.chunk)
+        self._row = Row(self._model, state, self._model.config.chunk)
         return state.logits
 
     def step(self, token: int) -> Tensor:
-        assert self._decoder is not None
-        self._decoder.step([token])
-        return self._decoder.logits
+        assert self._row is not None
+        return self._row.step(token)[None]
 
 
 class Stock:

@@ -14,7 +14,6 @@ from statistics import median
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from hybridmem.config import Config
@@ -132,8 +131,6 @@ def _chosen(every: list[Sequence[Case]], only: Sequence[str]) -> list[Sequence[C
 def _peers(case: Case, backends: Sequence[Ops], device: torch.device) -> list[Ops]:
     """List each distinct version of a case's kernel, under the name of the first back end that has it."""
     peers = list(backends)
-    if case.kernel == "ring_attention":
-        peers.append(Ops("SDPA (no sinks)", ring_attention=_fused_decode))
     if case.kernel == "window_attention" and device.type == "cuda":
         peers.append(Ops("FlexAttention (no sinks)", window_attention=_flex))
     if len(case.derivatives) > 1:
@@ -153,10 +150,6 @@ def _row(layers: Sequence[Case], peer: Ops, random: Random, device: torch.device
     except Exception as error:  # A peer that cannot run here must not cost the others their figures.
         return row | {"error": str(error).strip().partition("\n")[0]}
     return row | {"microseconds": 1e6 * each, "rate": case.amount / each / (1e12 if case.unit == "TFLOP/s" else 1e9)}
-
-
-def _fused_decode(query: Tensor, key: Tensor, value: Tensor, *_: object) -> Tensor:
-    return F.scaled_dot_product_attention(query.view(*key.shape[:2], -1, key.shape[3]), key, value)
 
 
 def _flex(query: Tensor, key: Tensor, value: Tensor, start: Tensor, window: int, *_: object) -> Tensor:

@@ -17,7 +17,7 @@ from hybridmem.engine.session import read_long
 from hybridmem.errors import InputError
 from hybridmem.eval.report import progress_lines
 from hybridmem.host.progress import silent
-from hybridmem.model.decode import Decoder
+from hybridmem.model.decode import Row
 from hybridmem.model.read import read
 from hybridmem.model.sampling import Sampling, choose
 from hybridmem.model.state import State, start
@@ -101,16 +101,16 @@ class Hybridmem(LM):
         temperature = options.get("temperature", 1.0) if options.get("do_sample") else 0.0
         longest = next((int(options[name]) for name in _LIMITS if options.get(name) is not None), 256)
         sampling = Sampling(temperature, options.get("top_p", 1.0), longest)
-        decoder = Decoder(self._model, self._after(context), longest)
+        row = Row(self._model, self._after(context), longest)
         ids: list[int] = []
         text = ""
         while len(ids) < longest and not any(stop in text for stop in until):
-            token = choose(decoder.logits, sampling, torch.default_generator)[0]
+            token = choose(row.logits[None], sampling, torch.default_generator)[0]
             if token in self._stops:
                 break
             ids.append(token)
             text = self._template.decode(ids)
-            decoder.step([token])
+            row.step(token)
         return text[: min((text.index(stop) for stop in until if stop in text), default=None)]
 
     def _encode(self, context: str) -> list[int]:

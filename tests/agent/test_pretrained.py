@@ -8,7 +8,7 @@ import torch
 from hybridmem import Agent, texts
 from hybridmem.kernels import ops
 from hybridmem.model import calibration
-from hybridmem.model.decode import Decoder
+from hybridmem.model.decode import Row
 from hybridmem.model.read import finish, read
 from hybridmem.model.state import start
 from support import DATA, close, delta, load, whole
@@ -64,11 +64,9 @@ def test_triton_reads_two_chunks_and_decodes_like_the_reference(model, prose):
         config = replace(model.config, window=96, chunk=64)
         using = replace(model, config=config, ops=ops.select(backend, model.device, model.dtype))
         output, state = read(using, start(using), prose[:, :130], want="loss")
-        decoder, losses = Decoder(using, state, 1), [output.loss[0]]
-        for token in prose[0, 130:131].tolist():
-            decoder.step([token])
-            losses.append(-decoder.logits[0].log_softmax(-1).amax()[None])
-        return torch.cat(losses), delta(finish(using, decoder.state())[1])
+        row = Row(using, state, 1)
+        best = -row.step(int(prose[0, 130])).log_softmax(-1).amax()[None]
+        return torch.cat([output.loss[0], best]), delta(finish(using, row.state())[1])
 
     (loss, learned), (wanted_loss, wanted) = run("triton"), run("reference")
     print(f"loss differs by at most {(loss - wanted_loss).abs().max():.1e}")

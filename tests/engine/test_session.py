@@ -3,7 +3,7 @@ import torch
 
 from hybridmem import InputError
 from hybridmem.config import from_preset
-from hybridmem.engine import conversation
+from hybridmem.engine import conversation, loop
 from hybridmem.engine.template import Template
 from hybridmem.model import loading
 from hybridmem.model.read import read
@@ -50,7 +50,7 @@ def test_going_on_with_a_conversation_gives_what_reading_it_afresh_would(parts):
 
 def test_a_reply_streams_whole_characters_and_an_abandoned_one_is_kept(agent, parts, monkeypatch):
     script = iter([*parts[1].fragment("Ça va?"), 257, *parts[1].fragment("Bye now")])
-    monkeypatch.setattr(conversation, "choose", lambda *_: [next(script)])
+    monkeypatch.setattr(loop, "choose", lambda *_: [next(script)])
     with agent.session(system="Be brief.") as chat:
         assert list(chat.stream("Hello there.")) == list("Ça va?")
         abandoned = chat.stream("I must go.")

@@ -10,7 +10,6 @@ import torch
 
 from hybridmem.errors import InputError
 from hybridmem.kernels import check, flash, reference
-from support import close
 
 # The parameters after q, k and v, from the source of flash-attn 2.8.3 (with its `hopper` and `cute` folders),
 # of `hopper` at commit 01afd16, and of flash-attn-4 4.0.0b43.
@@ -26,17 +25,6 @@ BLOCK = {
     "4": "qv gather_kv_indices softmax_scale causal window_size learnable_sink softcap num_splits pack_gqa "
     "deterministic score_mod score_mod_bwd mask_mod aux_tensors aux_scalars block_sparse_tensors "
     "block_sparse_tensors_bwd return_lse gather_bwd_recompute_p gather_bwd_token_chunk config scales",
-}
-DECODE = {
-    "2": "k v rotary_cos rotary_sin cache_seqlens cache_batch_idx cache_leftpad block_table softmax_scale causal "
-    "window_size softcap rotary_interleaved alibi_slopes num_splits return_softmax_lse",
-    "3": "k v qv rotary_cos rotary_sin cache_seqlens cache_batch_idx cache_leftpad page_table cu_seqlens_q "
-    "cu_seqlens_k_new max_seqlen_q rotary_seqlens q_descale k_descale v_descale softmax_scale causal window_size "
-    "attention_chunk softcap rotary_interleaved scheduler_metadata num_splits pack_gqa sm_margin return_softmax_lse",
-    "4": "qv cu_seqlens_q cu_seqlens_k max_seqlen_q max_seqlen_k min_seqlen_k seqused_q seqused_k gather_kv_indices "
-    "page_table softmax_scale causal window_size learnable_sink softcap num_splits pack_gqa deterministic score_mod "
-    "score_mod_bwd mask_mod block_sparse_tensors aux_tensors aux_scalars return_lse scheduler_metadata "
-    "seqlen_k_per_split disable_scheduler_metadata gather_bwd_recompute_p gather_bwd_token_chunk config scales",
 }
 HOMES = {"2": "flash_attn", "old 3": "flash_attn_interface", "3": "flash_attn_interface"}
 HOMES |= {"cute in 2": "flash_attn.cute", "4": "flash_attn.cute"}
@@ -70,15 +58,7 @@ def stand_in(release):
         before, after = options["window_size"]
         return (ahead >= -before) & (ahead <= (0 if options["causal"] else after))
 
-    def filled(q, k, options):
-        lengths = options["seqused_k" if release == "4" else "cache_seqlens"]
-        assert (lengths.dtype, lengths.shape) == (torch.int32, (len(q),))
-        return torch.arange(k.shape[1]) < lengths[:, None, None, None]
-
     module.flash_attn_func = declared(BLOCK[release], window)
-    if release in DECODE:
-        name = "flash_attn_varlen_func" if release == "4" else "flash_attn_with_kvcache"
-        setattr(module, name, declared(DECODE[release], filled))
     return module
 
 
@@ -118,13 +98,6 @@ def test_a_release_that_cannot_be_used_is_named(find):
 @pytest.mark.parametrize("release", ["2", "3", "4"])
 def test_each_version_matches_the_reference_and_is_asked_to_be_deterministic(find, release):
     library = find(release)
-    using = replace(reference.Ops(), window_attention=library.window_attention, ring_attention=library.ring_attention)
+    using = replace(reference.Ops(), window_attention=library.window_attention)
     assert max(check.errors(using, torch.device("cpu"), torch.float32, 16).values()) < 1e-5
     assert {call.get("deterministic") for call in library.module.calls if "window_size" in call} == {True}
-
-
-def test_version_4_decodes_a_ring_in_pieces(find):
-    library, (key, value) = find("4"), torch.randn(2, 3, 2, 2048, 16)
-    operands = torch.randn(3, 4, 1, 16), key, value, torch.tensor([0, 300, 9000]), 2048
-    close(library.ring_attention(*operands), reference.ring_attention(*operands))
-    assert [call["rows"] for call in library.module.calls] == [3 * 2 * 16]

@@ -4,8 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from hybridmem.kernels import cpu, int8, ops, reference
-from hybridmem.kernels.reference import Sinks
+from hybridmem.kernels import cpu, int8, ops
 from hybridmem.model.rule import CUES, Emphasis, Rule
 from hybridmem.model.whitening import KeyStatistics
 from support import BACKENDS, DEVICE, close
@@ -61,27 +60,6 @@ def test_a_gradient_that_a_kernel_does_not_have_is_refused():
 
 
 @pytest.mark.parametrize("name", BACKENDS)
-@pytest.mark.parametrize("rotated", [(True, True), (True, False), (False, False)])
-def test_a_decoded_token_is_rotated_and_written_to_its_slot_alone(name, rotated):
-    # As in the model, the three are slices of one product.
-    query, key, value = random(3, 1, 10, 24).transpose(1, 2).split([6, 2, 2], dim=1)
-    rotations = [(random(3, 1, 1, 24), random(3, 1, 1, 24)) if turned else None for turned in rotated]
-    rings = random(2, 3, 2, 7, 24)
-    wanted = rings.clone()
-    slots = [6, 0, 3]
-
-    def turn(x, rotation):
-        return x if rotation is None else reference.rotate(x, *rotation)
-
-    for row, slot in enumerate(slots):
-        wanted[0, row, :, slot] = turn(key, rotations[0])[row, :, 0]
-        wanted[1, row, :, slot] = value[row, :, 0]
-    queries = backend(name).write_token(query, key, value, *rings, torch.tensor(slots, device=DEVICE), *rotations)
-    close(rings, wanted)
-    close(torch.stack(queries), torch.stack([turn(query, rotation) for rotation in rotations]))
-
-
-@pytest.mark.parametrize("name", BACKENDS)
 def test_a_step_far_under_bf16_s_spacing_survives_the_merge(name):
     base = (1 + torch.rand(5, 14_336, device=DEVICE) / 2).bfloat16()
     # A hundredth of the spacing between 1 and 2.
@@ -117,14 +95,6 @@ def test_an_8_bit_product_is_close_even_with_a_huge_input(scheme, batch):
     # Inputs are not rounded, so the product is linear in them.
     huge = 1000.0 * F.one_hot(torch.tensor(7), 48).expand_as(x)
     close(product(x + huge) - product(huge), product(x), 1e-3)
-
-
-@pytest.mark.parametrize("positions", [[3], [15], [16], [18], [19], [7, 7], [3, 9], [9, 40], [19, 500]])
-def test_decoding_s_attention_with_no_mask(positions):
-    rows = len(positions)
-    query, key, value, *sinks = (random(rows, *shape, 8) for n in (16, 4) for shape in ((4, 1), (2, n), (2, n)))
-    operands = query, key, value, torch.tensor(positions, device=DEVICE), 16, Sinks(*sinks)
-    close(backend("sdpa").ring_attention(*operands), reference.ring_attention(*operands))
 
 
 @pytest.mark.parametrize("rows", [1, 5, 40])

@@ -89,19 +89,47 @@ def test_constant_keys_get_no_gradient_and_change_no_other(name):
 
 
 @pytest.mark.parametrize("name", BACKENDS)
-@pytest.mark.parametrize(
-    ("dim", "window", "slots"), [slow(64, 16, 16), (80, 140, 140), slow(128, 390, 390), slow(80, 5000, 4200)]
-)
+@pytest.mark.parametrize(("dim", "slots"), [(24, 140), slow(128, 390), slow(80, 4200)])
+@pytest.mark.parametrize("rotated", [True, False])
 @torch.no_grad()
-def test_a_ring_gives_what_the_same_keys_give_in_order(name, dim, window, slots):
-    for position in {0, 15, slots - 1} | ({window, window + 2, 3 * window + 5} if slots == window else set()):
-        query, key, value, *sinks = tensors = operands(1, 4, 2, 1, position + 1, dim, 4)
-        rings = torch.randn(2, 1, 2, slots, dim, device=DEVICE)
-        recent = torch.arange(max(0, position - window + 1), position + 1)
-        rings[0][:, :, recent % window], rings[1][:, :, recent % window] = key[:, :, recent], value[:, :, recent]
-        at = torch.tensor([position], device=DEVICE)
-        found = backend(name).ring_attention(query, *rings, at, window, reference.Sinks(*sinks))
-        close(found, attend("reference", tensors, [position], window))
+def test_each_row_writes_one_slot_of_its_own_ring_and_attends_to_what_is_filled(name, dim, slots, rotated):
+    places = [(0, 1), (15, 16), (slots - 1, slots), (7, slots)]
+    buffers = [torch.randn(2, 2, 2, filled + 3, dim, device=DEVICE) for _, filled in places]
+    # As in the model, the three are slices of one product.
+    query, key, value = torch.randn(4, 1, 10, dim, device=DEVICE).transpose(1, 2).split([6, 2, 2], dim=1)
+    rotation = tuple(torch.randn(2, 4, 1, 1, dim, device=DEVICE)) if rotated else None
+    wanted = [buffer.clone() for buffer in buffers]
+    found = backend(name).decode_attention(query, key, value, rings(buffers, places), 1, rotation)
+    if rotated:
+        query, key = reference.rotate(query, *rotation), reference.rotate(key, *rotation)
+    for row, (slot, filled) in enumerate(places):
+        wanted[row][1, :, :, slot] = torch.stack([key, value])[:, row, :, 0]
+        close(buffers[row], wanted[row])
+        seen = wanted[row][1, :, :, :filled].repeat_interleave(3, dim=1)
+        close(found[row], torch.nn.functional.scaled_dot_product_attention(query[row], *seen))
+
+
+def rings(buffers, places):
+    entries = [reference.ring_entry(buffer, *place) for buffer, place in zip(buffers, places, strict=True)]
+    return reference.Rings(buffers, places, torch.tensor(entries, device=DEVICE))
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+@pytest.mark.parametrize("inputs", [21, 264])
+@torch.no_grad()
+def test_each_row_is_multiplied_by_its_own_terms_alone(name, inputs):
+    def random(*sizes):
+        return torch.randn(sizes, device=DEVICE)
+
+    factors = [(random(rank, inputs), random(133, rank)) for rank in (3, 16, 130)]
+    dense = random(133, inputs)
+    low = [reference.Term.of(a, b) for a, b in factors]
+    terms = [[], [low[0]], [low[1], reference.Term(None, dense)], [low[2], low[0]]]
+    full = [b @ a for a, b in factors]
+    sums = torch.stack([0 * dense, full[0], full[1] + dense, full[2] + full[0]])
+    table = torch.tensor([reference.term_entries(own) for own in terms], device=DEVICE)
+    x = random(4, 1, inputs)
+    close(backend(name).row_terms(x, reference.RowTerms(terms, table, 133)), x @ sums.mT)
 
 
 @pytest.mark.parametrize("name", BACKENDS)
@@ -214,10 +242,8 @@ def first_order_only(gate, up):
     return (torch.nn.functional.silu(gate.detach()) + slope * (gate - gate.detach())) * up
 
 
-def unrotated_key(query, key, value, key_ring, value_ring, slots, *rotations):
-    queries = reference.write_token(query, key, value, key_ring, value_ring, slots, *rotations)
-    reference.write_token(query, key, value, key_ring, value_ring, slots, None, None)
-    return queries
+def unrotated(query, key, value, rings, layer, rotation):
+    return reference.decode_attention(query, key, value, rings, layer, None)
 
 
 def without_column_scales(x, weight):
@@ -229,7 +255,7 @@ def without_column_scales(x, weight):
     [
         ({"window_attention": wider}, {}, "attention forward; attention backward"),
         ({"merge": lambda base, delta: (base + delta).to(base.dtype)}, {}, "dithered merge"),
-        ({"write_token": unrotated_key}, {}, "cache write; cache write, no sinks"),
+        ({"decode_attention": unrotated}, {}, "attention decode"),
         ({"swiglu": first_order_only}, {"training": True}, "SwiGLU second order"),
         ({"fp8_product": without_column_scales}, {"fp8": True}, "FP8 product backward"),
     ],
@@ -258,7 +284,7 @@ def test_each_attention_launch_is_on_the_device_of_its_arguments(monkeypatch):
     monkeypatch.setattr(kernel, "run", lambda *_, **__: launches.append(list(current)))
     attend("triton", tensors, [3], 4).sum().backward()
     with torch.no_grad():
-        backend("triton").ring_attention(*tensors, torch.tensor([3], device=DEVICE), 4)
+        backend("triton").decode_attention(*[tensors[0]] * 3, rings([tensors[1]], [(0, 1)]), 0, None)
     assert launches == [[tensors[0].device]] * 5
 
 

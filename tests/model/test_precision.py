@@ -8,14 +8,12 @@ from dataclasses import replace
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from hybridmem import Agent, InputError
 from hybridmem.config import from_preset, override
 from hybridmem.kernels import int8
-from hybridmem.model import graphs, llama, loading, sampled_head
+from hybridmem.model import decode, llama, loading, sampled_head
 from hybridmem.model.calibration import with_stand_in_statistics
-from hybridmem.model.decode import Decoder
 from hybridmem.model.read import finish, pad, read
 from hybridmem.model.state import start
 from hybridmem.weights import LowRank
@@ -30,7 +28,7 @@ def model():
 
 
 def using(model, **settings):
-    return replace(model, config=override(model.config, settings), graphs=graphs.Pool())
+    return replace(model, config=override(model.config, settings))
 
 
 def adapted(model):
@@ -42,19 +40,23 @@ def adapted(model):
 
 def decoded(model, ids, first, **options):
     """The logits after each of the tokens from `first` on."""
-    decoder = Decoder(model, read(model, start(model, len(ids)), ids[:, :first])[1], 100, **options)
-    return torch.stack([(decoder.step(column), decoder.logits)[1] for column in ids[:, first:].T], dim=1)
+    rows = decode.split(model, read(model, start(model, len(ids)), ids[:, :first])[1], 100, **options)
+    logits = []
+    for column in ids[:, first:].T.tolist():
+        decode.step(rows, column)
+        logits.append(torch.stack([row.logits for row in rows]))
+    return torch.stack(logits, dim=1)
 
 
 @pytest.mark.parametrize("fbgemm", [True, False])
-@pytest.mark.parametrize(("rows", "modules"), [(1, "down_proj"), (2, "down_proj"), (1, "up_proj")])
+@pytest.mark.parametrize(("rows", "modules"), [(1, "down_proj"), (2, "down_proj"), (3, "down_proj"), (1, "up_proj")])
 def test_int8_decodes_close_to_fp32_with_a_lora_and_fast_weights(monkeypatch, fbgemm, rows, modules):
     monkeypatch.setattr(int8, "_FBGEMM", fbgemm)
     config = override(from_preset("tiny"), {"dtype": "int8", "chunk": 8, "fast.modules": modules})
     model = adapted(with_stand_in_statistics(loading.load(config).model))
     ids = torch.cat([tokens(24, row) for row in range(rows)])
     wanted = read(model, start(model, rows), ids, want="logits")[0].logits[-1][17:]
-    assert 1e-3 < (decoded(model, ids, 17)[-1] - wanted).norm() / wanted.norm() < 0.04
+    assert 1e-4 < (decoded(model, ids, 17)[-1] - wanted).norm() / wanted.norm() < 0.04
     close(decoded(model, ids, 17, exact=True)[-1], wanted)
 
 
@@ -65,7 +67,7 @@ def test_an_8_bit_copy_is_made_once_and_goes_with_its_weights(monkeypatch):
     state = read(model, start(model, learning=False), tokens(9))[1]
     assert not made
     for session in (model, model.with_lora({})):
-        Decoder(session, state, 9).step([1])
+        decode.Row(session, state, 9).step(1)
     # Four products in each block. The tiny head has a size that the kernels do not take.
     assert len(made) == 4 * 4
     del model, session
@@ -163,8 +165,8 @@ def test_joined_projections_keep_their_biases_and_take_no_memory(tmp_path):
     assert sum(stores.values()) == sum(parameter.nbytes for parameter in stock.parameters())
     state = read(model, start(model, learning=False), ids[:, :8])[1]
     counting = replace(model.ops, linear=lambda *operands: products.append(1) or F.linear(*operands))
-    (decoder := Decoder(replace(model, ops=counting), state, 1)).step(ids[:, 8])
-    close(decoder.logits, stock(ids).logits[:, -1].detach())
+    row = decode.Row(replace(model, ops=counting), state, 1)
+    close(row.step(int(ids[0, 8])), stock(ids).logits[0, -1].detach())
     assert len(products) == 4 * 4 + 1
 
 
@@ -213,20 +215,3 @@ def test_with_a_sampled_head_the_reported_loss_is_exact_and_rows_and_pieces_do_n
     _, pieces = read(sampled, start(sampled, 2), *pad([ids[0, :6].tolist(), [1, 2, 3]]))
     _, pieces = read(sampled, pieces, *pad([ids[0, 6:].tolist(), [4] * 8]))
     close(delta(finish(sampled, pieces)[1]), delta(state))
-
-
-def test_one_captured_graph_serves_reply_after_reply_and_two_at_once_get_their_own(model, monkeypatch):
-    """The stand-in replays the recorded operations on the recorded tensors, as a CUDA graph does."""
-    captures = []
-    monkeypatch.setattr(graphs, "available", lambda device: True)
-    monkeypatch.setattr(graphs, "capture", lambda work, device: captures.append(1) or make_fx(work)())
-    model = using(load(backend="reference"), chunk=16)
-    for seed in range(2):
-        session, ids = adapted(model), tokens(30, seed)
-        close(decoded(session, ids, 23 + seed)[0], whole(session, ids)[0][23 + seed :])
-    assert len(captures) == 1
-    one, other = (Decoder(session, read(session, start(session), tokens(23, seed))[1], 9) for seed in (1, 2))
-    for token in ids[0, 23:25]:
-        one.step([token])
-        other.step([0])
-    close(one.logits[0], whole(session, ids)[0][24])

@@ -1,7 +1,6 @@
 """A memory's life at the 8B's shape, on a stand-in for a GPU. Triton's launchers run, and its kernels do not."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,22 +10,26 @@ from triton.runtime.jit import JITFunction
 from hybridmem import Agent
 from hybridmem.agent import exchanges
 from hybridmem.agent.exchanges import Exchange
-from hybridmem.agent.live import Live
+from hybridmem.agent.live import Limits, Live
+from hybridmem.engine.conversation import Conversation, most_bytes
 from hybridmem.host import shapes
 from hybridmem.kernels import ops, tiles
 from hybridmem.model import calibration, checkpoint, loading, synthetic
-from hybridmem.model.decode import Decoder
+from hybridmem.model.decode import Row
 from hybridmem.model.llama import EMBEDDING, HEAD
 from hybridmem.model.read import read
 from hybridmem.model.sampling import Sampling
 from hybridmem.model.state import start
 from hybridmem.recall import reciting
 from hybridmem.records import Turn
+from hybridmem.server import memories
+from hybridmem.server.jobs import Jobs
 from hybridmem.train.meta import backends, parameters
 from stand_in import META, StandIn
 from support import tokens
 
 GB = 1e9
+H100_BYTES = 78 * 2**30
 NOTES = {"judge": "overlap", "embedder": "hashed"}
 SETTINGS = {"notes": NOTES, "sleep.min_surprise": 0}
 
@@ -85,10 +88,24 @@ def test_reading_and_decoding_never_wait_and_their_memory_levels_off(agent, devi
         assert (costs.syncs, costs.to_host_bytes) == (0, 0)
         assert costs.to_device_bytes < 16 * length + 2000
     assert peaks[2].peak_bytes < 1.01 * peaks[1].peak_bytes < 36 * GB
-    decoder = Decoder(model, state, 100)
+    row = Row(model, state, 100)
     for token in range(2):
-        decoder.step([token])
+        row.step(token)
     assert device.costs().syncs == 0
+
+
+@pytest.mark.parametrize(("length", "sessions"), [(2048, 64), pytest.param(12_288, 20, marks=pytest.mark.slow)])
+def test_an_h100_holds_so_many_conversations(agent, device, length, sessions):
+    """Past the window and one more chunk, a state grows no further."""
+    model = agent._runtime.learner
+    loaded = device.live_bytes
+    conversation = Conversation.open(model, None, ()).read(tokens(length)[0].tolist())
+    held = device.live_bytes - loaded
+    room = memories._OF_A_GPU * (H100_BYTES - loaded)
+    print(f"{held / GB:.2f} GB each, and room for {room / held:.1f}")
+    assert conversation.size() <= most_bytes(model, length)
+    assert sessions * held < room
+    assert sessions * most_bytes(model, length if length < model.config.window else 10**9) < room
 
 
 @pytest.mark.parametrize("small", [True, pytest.param(False, marks=pytest.mark.slow)])
@@ -103,8 +120,8 @@ def test_a_memory_s_life_fits_and_moves_little(agent, device, chat_file, monkeyp
 
     def serve():
         exchange = Exchange([Turn("user", "Say something.")], Sampling(max_tokens=3), "both", 0)
-        line = SimpleNamespace(expect=lambda _: None, wait=lambda: None)
-        assert list(exchanges.reply(Live(1), "ada", agent._runtime, exchange, line))
+        line = Jobs(1)
+        assert list(exchanges.reply(Live(Limits()), "ada", agent._runtime, exchange, line))
 
     stages = {
         "load": lambda: agent._runtime.learner,

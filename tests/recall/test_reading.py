@@ -15,6 +15,7 @@ from hybridmem.model import llama
 from hybridmem.recall import downloads, endpoint, prompt, reader
 from hybridmem.recall.endpoint import EndpointError
 from hybridmem.records import REFUSAL, Note
+from hybridmem.server.jobs import Jobs
 
 ALLERGIES = [f"I'm allergic to {thing}." for thing in ("penicillin", "shellfish", "latex")]
 QUESTION = "What am I allergic to?"
@@ -183,7 +184,7 @@ def short_prompt(monkeypatch):
 @pytest.mark.parametrize("message", [QUESTION, "Say hello."])
 def test_every_reply_is_written_with_the_promoted_lora_on(tmp_path, chat_file, monkeypatch, message):
     from hybridmem.agent.exchanges import Exchange
-    from hybridmem.agent.live import Live
+    from hybridmem.agent.live import Limits, Live
     from hybridmem.model.sampling import Sampling
     from hybridmem.records import Turn
 
@@ -192,15 +193,17 @@ def test_every_reply_is_written_with_the_promoted_lora_on(tmp_path, chat_file, m
     agent.sleep(rehearse=False)
     promoted = agent.runtime.promoted(agent.memory.moment().digest)
     assert any(term.dense().abs().max() > 0 for term in promoted.values())
-    line = type("Line", (), {"expect": lambda *_: None, "wait": lambda *_: None})()
+    line = Jobs(1)
     exchange = Exchange([Turn("user", message)], Sampling(max_tokens=2), "both", 0)
     seen = []
     blocks = llama.blocks
-    monkeypatch.setattr(llama, "blocks", lambda model, *rest: seen.append(set(model.lora)) or blocks(model, *rest))
+    monkeypatch.setattr(
+        llama, "blocks", lambda model, *rest: seen.append({*model.adapter, *model.row_terms}) or blocks(model, *rest)
+    )
     for reply in (
         lambda: agent.ask(message, max_tokens=2),
         lambda: agent.session().say(message, max_tokens=2),
-        lambda: list(exchanges.reply(Live(1), "me", agent.runtime, exchange, line)),
+        lambda: list(exchanges.reply(Live(Limits()), "me", agent.runtime, exchange, line)),
     ):
         seen.clear()
         reply()

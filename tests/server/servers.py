@@ -16,7 +16,7 @@ import uvicorn
 from tokenizers import Tokenizer
 
 from hybridmem import cli
-from hybridmem.engine import conversation
+from hybridmem.engine import loop
 from hybridmem.model import tiny
 from hybridmem.server import app
 from hybridmem.store.memory import Memory
@@ -72,7 +72,7 @@ def script(monkeypatch, *replies):
     """Have the tiny model write these replies in turn."""
     tokenizer = Tokenizer.from_file(str(tiny.folder() / "tokenizer.json"))
     ids = iter(tokenizer.encode("".join(f"{reply}<|im_end|>" for reply in replies)).ids)
-    monkeypatch.setattr(conversation, "choose", lambda *_: [next(ids)])
+    monkeypatch.setattr(loop, "choose", lambda *_: [next(ids)])
 
 
 def post(served, path, memory, body, **headers):

@@ -8,7 +8,7 @@ import torch
 from servers import post, user
 from test_mcp import call, connected
 
-from hybridmem.engine import conversation
+from hybridmem.engine import loop
 from hybridmem.model import loading
 from hybridmem.model.read import read
 from hybridmem.model.state import start
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("brief")
 
 def test_a_reply_comes_from_the_model_that_slept(tmp_path, monkeypatch):
     seen = []
-    monkeypatch.setattr(conversation, "choose", lambda logits, *_: seen.append(logits.clone()) or [257])
+    monkeypatch.setattr(loop, "choose", lambda logits, *_: seen.append(logits.clone()) or [257])
 
     def first_logits(path, body, recall="both"):
         assert post(served, path, "ada", body | {"store": False, "recall": recall}).status_code == 200

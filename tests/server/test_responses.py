@@ -10,7 +10,7 @@ from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 from servers import CALL, KEY, said, user
 
-from hybridmem.engine import conversation
+from hybridmem.engine import loop
 
 TOOLS = [{"type": "function", "name": "book", "parameters": {"type": "object"}, "strict": False}]
 
@@ -124,7 +124,7 @@ def test_a_previous_response_stands_for_its_conversation_in_its_own_memory_until
 
 def test_a_failure_in_mid_stream_raises_in_the_client(served, monkeypatch):
     tokens = iter([[40], [41]])
-    monkeypatch.setattr(conversation, "choose", lambda *_: next(tokens))
+    monkeypatch.setattr(loop, "choose", lambda *_: next(tokens))
     with pytest.raises(openai.APIError, match="server failed"):
         list(respond(served, "di", "Go on.", stream=True))
 

@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -13,13 +12,10 @@ from http.client import HTTPConnection
 
 import openai
 import pytest
-import torch
 
 from hybridmem.agent import Agent
 from hybridmem.agent.exchanges import _until
 from hybridmem.engine.conversation import Usage
-from hybridmem.server import scheduler
-from hybridmem.server.device import Device
 from hybridmem.store.memory import Memory
 from support import slow
 
@@ -270,41 +266,6 @@ def test_a_full_queue_answers_429_and_long_requests_cannot_fill_it(served):
             route(client, "learn", "full", {"text": LARGE})
     wait_for_requests(client, 0)
     assert stored(client, "full") == []
-
-
-def test_the_scheduler_refuses_beyond_its_room_and_a_long_read_waits_for_a_short_one(monkeypatch):
-    monkeypatch.setattr(scheduler, "_TURN_SECONDS", 0)
-    monkeypatch.setattr(scheduler, "_REST", 1e6)
-    queue, reading, begun, over, order = (
-        scheduler.Scheduler(2, Device(torch.device("cpu"))),
-        *(threading.Event() for _ in range(3)),
-        [],
-    )
-
-    def long():
-        queue.expect(scheduler.LONG_CHARACTERS + 1)
-        reading.set()
-        begun.wait()
-        time.sleep(0.001)
-        queue.check()
-        order.append("long")
-
-    def short():
-        begun.set()
-        over.wait()
-        order.append("short")
-
-    running = [queue.submit(scheduler.Job(may_pause=True), long)]
-    reading.wait()
-    running.append(queue.submit(scheduler.Job(), short))
-    try:
-        with pytest.raises(scheduler.BusyError):
-            queue.submit(scheduler.Job(), short)
-        time.sleep(0.1)
-    finally:
-        over.set()
-    assert [future.result(60) for future in running] == [None, None]
-    assert order == ["short", "long"]
 
 
 @pytest.mark.parametrize("name", ["memory.db", "memory.db-journal", "adapters"])

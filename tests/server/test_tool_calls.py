@@ -7,7 +7,8 @@ import pytest
 import servers
 from servers import BARE, CALL, said, user
 
-from hybridmem.engine import conversation, tools
+from hybridmem.engine import tools
+from hybridmem.engine.loop import Engine
 from hybridmem.engine.template import Template
 from hybridmem.model import tiny
 from hybridmem.records import Turn
@@ -55,13 +56,13 @@ def test_a_call_is_made_whole_and_streamed_and_its_result_is_read(served, script
         (call,) = choice.message.tool_calls
         assert (choice.finish_reason, choice.message.content or None) == ("tool_calls", None)
         assert (call.function.name, json.loads(call.function.arguments)) == ("book", {"at": "8 {pm}"})
-    read, read_long = [], conversation.read_long
-    monkeypatch.setattr(conversation, "read_long", lambda *given: read.extend(given[2]) or read_long(*given))
+    read, engine_read = [], Engine.read
+    monkeypatch.setattr(Engine, "read", lambda *given: read.extend(given[3]) or engine_read(*given))
     script("Booked.")
     result = {"role": "tool", "tool_call_id": call.id, "content": "Code QX7R."}
     last = chat(served, [*messages, whole.message, result], **ada)
     assert (last.choices[0].message.content, last.choices[0].finish_reason) == ("Booked.", "stop")
-    assert Template(tokenizer(None)).decode(read) == f'{CALL}ipython\n"Code QX7R."assistant\n'
+    assert Template(tokenizer(None)).decode(read) == f'assistant\n{CALL}ipython\n"Code QX7R."assistant\n'
     assert last.usage.prompt_tokens == first.usage.prompt_tokens + len(read)
     assert said(served.folder / "ada") == ["Book a table.", "Booked."]
 

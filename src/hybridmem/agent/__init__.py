@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,7 @@ from hybridmem.agent.sessions import Session
 from hybridmem.config import Config, resolve
 from hybridmem.distill.export import write_peft
 from hybridmem.engine import session
+from hybridmem.engine.loop import MOST_ROWS
 from hybridmem.errors import InputError
 from hybridmem.host.progress import Progress, silent
 from hybridmem.model.loading import choose_device
@@ -149,6 +151,27 @@ class Agent:
         turns = [Turn("system", clean_text(system).strip())] if system and system.strip() else []
         seed = self._runtime.config.seed if seed is None else seed % (1 << 32)
         return Session(self._runtime, modes.check(recall), seed, turns)
+
+    def say_all(
+        self,
+        sessions: Sequence[Session],
+        texts: Sequence[str],
+        *,
+        temperature: float = 0.0,
+        top_p: float = 1.0,
+        max_tokens: int = 256,
+    ) -> list[str]:
+        """Say each text in its session, and write the replies in one batch.
+
+        The sessions may be of this agent or of any `beside` it.
+        """
+        if isinstance(texts, str) or len(texts) != len(sessions) or len(set(sessions)) < len(sessions):
+            raise InputError("Give a list of different sessions, and a list with one text for each.")
+        replies = []
+        for one, text in zip(sessions, texts, strict=True):
+            replies.append(one.stream(text, temperature=temperature, top_p=top_p, max_tokens=max_tokens))
+        with self._runtime.engine.running(), ThreadPoolExecutor(MOST_ROWS) as pool:
+            return list(pool.map("".join, replies))
 
     def sleep(
         self,

@@ -80,7 +80,7 @@ def open_conversation(runtime: Runtime, moment: Moment, recall: str) -> Conversa
     if recall in ("both", "archive") and runtime.has_memory:
         preface = context.build(context.instructions(runtime.memory), [], _PROFILE_TOKENS).text
     model = _slept(runtime, runtime.learner, moment, recall)
-    return Conversation.open(model, runtime.template.today(), runtime.base.stops, preface=preface)
+    return Conversation.open(model, runtime.template.today(), runtime.base.stops, True, preface, runtime.engine)
 
 
 def reply(
@@ -107,8 +107,7 @@ def reply(
         return
 
     other = None if conversation.has_tools else runtime.note_models.other_reader
-    # A model with tools reads its client's prompt as it is.
-    notes = [] if conversation.has_tools else _out_of_view(conversation, turns, recalled.relevant)
+    notes = _out_of_view(conversation, turns, recalled.relevant)
     block = _as_block(runtime, notes)
     if other:
         asked = conversation.prefaced([*turns[:-1], Turn("user", message + block)])
@@ -180,7 +179,8 @@ def _own_replies(
     if other:
         return ["".join(other.chat([Turn("user", text)], sampling, torch.Generator())).strip() for text in messages]
     model = _slept(runtime, runtime.reader, moment, recall)
-    replies = session.answer(model, runtime.template.today(), runtime.base.stops, messages, sampling, runtime.progress)
+    template = runtime.template.today()
+    replies = session.answer(model, template, runtime.base.stops, messages, sampling, runtime.progress, runtime.engine)
     return [text for text, _ in replies]
 
 

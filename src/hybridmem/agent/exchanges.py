@@ -1,14 +1,16 @@
 """Replies to clients that send the whole conversation each time, as OpenAI's do."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import Protocol
 
 import torch
 
 from hybridmem.agent import asking
-from hybridmem.agent.live import Key, Live, Seat
+from hybridmem.agent.live import Kept, Key, Live
 from hybridmem.agent.runtime import Runtime
 from hybridmem.engine import reasoning, tools
 from hybridmem.engine.conversation import Conversation, Usage, most_bytes
@@ -19,8 +21,9 @@ from hybridmem.store.database import Moment
 from hybridmem.store.novelty import Origin
 
 SOURCE = "server"
-# No template adds more tokens to a turn, or spreads a tool's JSON over more tokens for each of its bytes.
-_FRAME_TOKENS, _SPREAD = 64, 3
+# No template adds more tokens to a turn, and tools are shown in at most so many tokens for each of their own.
+_FRAME_TOKENS = 64
+_SPREAD = 3
 
 
 class Abandoned(BaseException):
@@ -33,8 +36,8 @@ class Line(Protocol):
     def expect(self, characters: int) -> None:
         """So much is to be read next."""
 
-    def wait(self) -> None:
-        """There is no room yet."""
+    def paced(self) -> AbstractContextManager[None]:
+        """Wait for a turn to work on that text, if it is long."""
 
 
 @dataclass
@@ -71,26 +74,50 @@ def reply(live: Live, owner: str, runtime: Runtime, exchange: Exchange, line: Li
     """In pieces. The exchange is stored when this ends or is abandoned, with as much of the reply as was given."""
     moment, _ = runtime.head()
     turns = _readable(runtime, exchange)
-    keep = False
-    keys: list[Key] = [(owner, moment, exchange.recall, mark) for mark in Episode(SOURCE, tuple(turns)).marks]
-    try:
-        with live.seat(_room(runtime, turns, exchange.sampling), keys, line.wait) as seat:
-            read = keys.index(seat.key) + 1 if seat.key else 0
-            line.expect(sum(len(turn.content) for turn in turns[read:]))
-            conversation = _having_read(runtime, moment, exchange.recall, seat, turns, read)
-            live.keep(seat, keys[-1], conversation)
-            line.expect(0)
-            keep = True
-            for piece in _pieces(runtime, moment, conversation, turns, exchange):
-                exchange.text += piece
-                yield piece
-    except Abandoned:
-        keep = True
-        raise
-    finally:
-        text = exchange.screen(exchange.text) if keep else ""
-        if keep and exchange.to_store:
+    keys = [Key(owner, moment, exchange.recall, mark) for mark in Episode(SOURCE, tuple(turns)).marks]
+    key, kept = live.find(keys) or (None, None)
+    unread = turns[keys.index(key) + 1 :] if key else turns
+    private = list(exchange.to_store) != list(exchange.turns) or bool(kept and kept.private)
+    line.expect(sum(len(turn.content) for turn in unread))
+
+    def check() -> None:
+        runtime.progress("Waiting", 0, 1)
+
+    def save() -> None:
+        text = exchange.screen(exchange.text)
+        if exchange.to_store:
             exchange.notices = store(runtime, exchange.to_store, exchange.said, text)
+
+    has_read = False
+    try:
+        with line.paced():
+            check()
+            room = _room(runtime, moment, kept, unread, exchange.sampling)
+        with live.seat(room, key, check) as seat:
+            conversation = live.bring_back(kept, partial(asking.open_conversation, runtime, moment, exchange.recall))
+            with line.paced():
+                check()
+                if turns[0].role == tools.OFFER:
+                    conversation, ids = conversation.encode_with_tools(turns)
+                else:
+                    ids = conversation.encode(unread) if unread else []
+            conversation = conversation.read(ids, runtime.progress)
+            kept = live.keep(seat, keys[-1], conversation, private=True)
+            line.expect(0)
+            has_read = True
+            try:
+                for piece in _pieces(runtime, moment, conversation, turns, exchange):
+                    exchange.text += piece
+                    yield piece
+            finally:
+                save()
+                # A notice means that it has read a key, or something that was forgotten.
+                kept.private = private or bool(exchange.notices)
+    except Abandoned:
+        if not has_read:
+            with line.paced():
+                save()
+        raise
 
 
 def store(runtime: Runtime, turns: Sequence[Turn], said: datetime, reply: str) -> list[str]:
@@ -129,21 +156,13 @@ def _readable(runtime: Runtime, exchange: Exchange) -> list[Turn]:
     return [Turn("user", f"Result from a tool:\n{t.content}") if t.role == tools.RESULT else t for t in turns]
 
 
-def _room(runtime: Runtime, turns: Sequence[Turn], sampling: Sampling) -> int:
-    """A state is a value, so each step holds the old one and the new one. No token is shorter than a byte."""
-    sizes = (len(turn.content.encode()) * (_SPREAD if turn.role == tools.OFFER else 1) for turn in turns)
-    return 2 * most_bytes(runtime.learner, sum(sizes) + _FRAME_TOKENS * (len(turns) + 2) + sampling.max_tokens)
-
-
-def _having_read(
-    runtime: Runtime, moment: Moment, recall: str, seat: Seat, turns: Sequence[Turn], read: int
-) -> Conversation:
-    # The client may have gone meanwhile, and even tokenising is work.
-    runtime.progress("Reading", 0, 1)
-    conversation = seat.conversation or asking.open_conversation(runtime, moment, recall)
-    if turns[0].role == tools.OFFER:
-        return conversation.with_tools(turns, runtime.progress)
-    return conversation.after(turns[read:], runtime.progress) if turns[read:] else conversation
+def _room(runtime: Runtime, moment: Moment, kept: Kept | None, unread: Sequence[Turn], sampling: Sampling) -> int:
+    """Count the bytes that a reply may take. It is written on a branch, so there are two states."""
+    model = runtime.learner.with_lora(runtime.promoted(moment.digest))
+    tokens = (kept.tokens if kept else 0) + _FRAME_TOKENS * (len(unread) + 2) + sampling.max_tokens
+    for turn in unread:
+        tokens += len(runtime.template.fragment(turn.content)) * (_SPREAD if turn.role == tools.OFFER else 1)
+    return 2 * most_bytes(model, tokens)
 
 
 def _pieces(

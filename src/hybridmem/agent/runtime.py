@@ -11,6 +11,7 @@ import torch
 
 from hybridmem import texts, weights
 from hybridmem.config import Config
+from hybridmem.engine.loop import Engine
 from hybridmem.engine.template import Template
 from hybridmem.errors import DamageError, InputError
 from hybridmem.host import init_files
@@ -34,7 +35,9 @@ class Runtime:
     def __init__(self, memory: Memory | None, config: Config, device: str, backend: str, progress: Progress) -> None:
         self._memory, self.config, self.progress = memory, config, progress
         self._device, self._backend = device, backend
+        self.engine = Engine()
         self._lender: Runtime | None = None
+        self._initial: dict[tuple[int, str], Model] = {}
         self._bases: dict[str, loading.Base] = {}
         self._loaded: tuple[str | None, Adapter] = (None, Adapter())
         self._recited: tuple[Moment | None, dict[Slot, str]] = (None, {})
@@ -44,7 +47,9 @@ class Runtime:
         if memory is self._memory and config == self.config:
             return self
         other = Runtime(memory, config, self._device, self._backend, self.progress)
+        other.engine = self.engine
         other._lender = self
+        other._initial = self._initial
         return other
 
     @property
@@ -192,4 +197,9 @@ class Runtime:
         return Identity(base.model.fingerprint, init, replace(self.config, revision=base.revision))
 
     def _initialised(self, model: Model) -> Model:
-        return initialisation.load_into(model, self.init) if self.init else model
+        if self.init is None:
+            return model
+        initialised = initialisation.load_into(model, self.init)
+        # Memories with one initialisation must hold the very same tensors, or they could not share a batch.
+        first = self._initial.setdefault((id(model.weights), self.init.digest), initialised)
+        return replace(initialised, weights=first.weights, lora=first.lora)

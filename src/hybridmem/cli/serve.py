@@ -38,10 +38,11 @@ def serve(
     ignore_store: Annotated[
         bool, typer.Option("--ignore-store", help="Learn also from requests with `store: false`.")
     ] = False,
-    max_sessions: Annotated[int, typer.Option(min=1, help="Conversations whose state stays loaded.")] = 8,
+    max_sessions: Annotated[int, typer.Option(min=1, help="Conversations whose state stays on the device.")] = 64,
     max_queue: Annotated[int, typer.Option(min=1, max=4096, help="Requests at once. More get status 429.")] = 64,
     max_session_gb: Annotated[
-        float | None, typer.Option(min=0.001, help="For their states, in all. Default: 60% of the free memory.")
+        float | None,
+        typer.Option(min=0.001, help="For those states. Default: 50% of free memory; 90% on a GPU."),
     ] = None,
     upstream: Annotated[
         str | None,

@@ -1,19 +1,21 @@
 """A conversation as a value: what has been said, and the model's state after it."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
 from hybridmem.engine import reasoning
-from hybridmem.engine.session import read_long
+from hybridmem.engine.loop import Engine, Request
 from hybridmem.engine.template import Template
 from hybridmem.host.progress import Progress, silent
-from hybridmem.model.decode import Decoder
+from hybridmem.model import state as states
+from hybridmem.model.inner import most_young_tokens
 from hybridmem.model.llama import EMBEDDING, Model
-from hybridmem.model.sampling import Sampling, choose
-from hybridmem.model.state import State, start, tensors
+from hybridmem.model.sampling import Sampling
+from hybridmem.model.state import State, start
 from hybridmem.records import Turn
 
 # What a template puts between turns does not depend on what was said, so this can stand for all that came before.
@@ -21,16 +23,24 @@ _EARLIER = Turn("user", "-")
 
 
 def most_bytes(model: Model, tokens: int) -> int:
-    """A bound on `Conversation.size` after so many tokens."""
-    config, shape, width = model.config, model.architecture, model.dtype.itemsize
+    """Compute a bound on `Conversation.size` after so many tokens."""
+    config = model.config
+    shape = model.architecture
     vocabulary, features = model.weights[EMBEDDING].shape
-    # A cache's buffer has room for up to half as many tokens again.
-    cached = min(tokens, config.window + 2 * config.chunk) * 3 // 2 + config.sinks
-    size = 2 * shape.layers * shape.kv_heads * shape.head_dim * cached * width
-    size += min(tokens, 2 * config.chunk) * (features * width + 8) + 4 * vocabulary + 8
-    # Each fast weight has a delta and a velocity in fp32, and a copy in the model's type.
-    fast = sum(model.weights[f"{name}.weight"].numel() for name in model.fast_names) * (8 + width)
-    return size + fast * (tokens > config.chunk) + sum(part.nbytes for term in model.lora.values() for part in term)
+    cached = len(model.prefix) * min(tokens, config.window)
+    cached += len(model.suffix) * min(tokens, config.window + config.chunk)
+    values = 2 * shape.kv_heads * shape.head_dim * (cached + shape.layers * config.sinks)
+    values += min(tokens, config.chunk) * features
+    learned = max(tokens - 1, 0) // config.chunk * config.chunk
+    for name in model.fast_names:
+        outputs, inputs = model.weights[f"{name}.weight"].shape
+        young = learned <= most_young_tokens(model, name)
+        values += learned * (inputs + outputs + 1) if young else 2 * inputs * outputs
+    return values * model.dtype.itemsize + 4 * vocabulary + 8 * (config.chunk + 1) + _adapter_bytes(model)
+
+
+def _adapter_bytes(model: Model) -> int:
+    return sum(term.a.nbytes + term.b.nbytes for term in model.adapter.values())
 
 
 @dataclass
@@ -51,11 +61,14 @@ class Conversation:
     model: Model
     template: Template
     stops: Collection[int]
+    engine: Engine
     state: State
     preface: str = ""
     """Joins the system prompt."""
     prompt: tuple[int, ...] = ()
-    """With tools, all that the state has read, up to where the reply begins."""
+    """With tools, all that the state has read, which is up to the end of the user's words if those come last."""
+    rest: tuple[int, ...] = ()
+    """With tools, what follows that, up to where the reply begins."""
     opening: tuple[int, ...] = ()
     """What the reply must begin with."""
     vectors: dict[int, np.ndarray] = field(default_factory=dict)
@@ -63,64 +76,88 @@ class Conversation:
 
     @classmethod
     def open(
-        cls, model: Model, template: Template, stops: Collection[int], learning: bool = True, preface: str = ""
+        cls,
+        model: Model,
+        template: Template,
+        stops: Collection[int],
+        learning: bool = True,
+        preface: str = "",
+        engine: Engine | None = None,
     ) -> "Conversation":
-        return cls(model, template, stops, start(model, learning=learning), preface)
+        """Begin with no fast weights. What sleep has promoted is in the model's adapter."""
+        model = replace(model, compact=True)
+        return cls(model, template, stops, engine or Engine(), start(model, learning=learning), preface)
 
     def after(self, turns: Sequence[Turn], progress: Progress = silent) -> "Conversation":
-        """Having read these turns, of which the last is the user's. Not for one with tools."""
+        """Read these turns, of which the last is the user's. Not for a conversation with tools."""
+        return self.read(self.encode(turns), progress)
+
+    def encode(self, turns: Sequence[Turn]) -> list[int]:
+        """Give the ids of these further turns, up to the end of the last one's words."""
         if self.state.positions[0]:
             tokens = self.template.conversation([_EARLIER, *turns], after=0)
         else:
             tokens = self.template.conversation(self.prefaced(turns))
         last = max(turn for turn, _ in tokens.places)
         end = max(index for index, (turn, _) in enumerate(tokens.places) if turn == last)
-        return self._read(tokens.ids[: end + 1], progress)
+        return tokens.ids[: end + 1]
 
-    def with_tools(self, turns: Sequence[Turn], progress: Progress = silent) -> "Conversation":
-        """Having read all these turns, of which the first offers tools.
+    def encode_with_tools(self, turns: Sequence[Turn]) -> tuple["Conversation", Sequence[int]]:
+        """Give the conversation to go on from, and the ids that it must then read. The first turn offers tools.
 
         Templates regroup and move what concerns tools, so the state goes on only if its tokens still come first.
         """
-        ids, done = tuple(self.template.with_tools([turns[0], *self.prefaced(turns[1:])])), len(self.prompt)
-        if ids[:done] != self.prompt:
-            fresh = self.open(self.model, self.template, self.stops, self.state.learning, self.preface)
-            return replace(fresh._read(ids, progress), prompt=ids)
-        return replace(self._read(ids[done:], progress), prompt=ids)
+        turns = [turns[0], *self.prefaced(turns[1:])]
+        ids = tuple(self.template.with_tools(turns))
+        end = len(ids)
+        if turns[-1].role == "user":
+            longer = self.template.with_tools([*turns[:-1], Turn("user", f"{turns[-1].content} -")])
+            end = next((at for at, (one, other) in enumerate(zip(ids, longer, strict=False)) if one != other), end)
+        done = len(self.prompt) if ids[:end][: len(self.prompt)] == self.prompt else 0
+        state = self.state if done else start(self.model, learning=self.state.learning)
+        return replace(self, state=state, prompt=ids[:end], rest=ids[end:]), ids[done:end]
+
+    def read(self, ids: Sequence[int], progress: Progress = silent) -> "Conversation":
+        return replace(self, state=self.engine.read(self.model, self.state, ids, progress))
 
     @property
     def has_tools(self) -> bool:
         return bool(self.prompt)
 
     def size(self) -> int:
-        """The bytes that it holds besides the base."""
-        held = [*tensors(self.state).values(), *(part for term in self.model.lora.values() for part in term)]
-        # A view keeps all of its storage alive.
-        storages = [tensor.untyped_storage() for tensor in held]
-        return sum({id(storage): storage.nbytes() for storage in storages}.values())
+        """Count the bytes that it holds besides the base."""
+        return states.size(self.state) + _adapter_bytes(self.model)
 
     def reply(self, sampling: Sampling, generator: torch.Generator, usage: Usage, fetched: str = "") -> Iterator[str]:
         """A piece for each token, even an empty one, so that the caller can always stop. `usage` is kept up to date.
 
-        `fetched` follows the user's words, for this reply alone. Not for one with tools.
+        `fetched` follows the user's words, for this reply alone.
         """
         return reasoning.skip(self._pieces(sampling, generator, usage, fetched))
 
     def _pieces(self, sampling: Sampling, generator: torch.Generator, usage: Usage, fetched: str) -> Iterator[str]:
-        rest = [] if self.has_tools else self.template.conversation([_EARLIER], prompt=True, after=0).ids
-        state = self._read([*(self.template.fragment(fetched) if fetched else ()), *rest, *self.opening], silent).state
-        decoder, ids, shown = Decoder(self.model, state, sampling.max_tokens), list[int](), 0
-        usage.prompt_tokens, usage.completion_tokens, usage.cut_short, reply = state.positions[0], 0, False, ""
-        while not usage.cut_short and (token := choose(decoder.logits, sampling, generator)[0]) not in self.stops:
-            ids.append(token)
-            usage.completion_tokens, usage.cut_short = len(ids), len(ids) == sampling.max_tokens
-            reply = self.template.decode([*self.opening, *ids])
-            # A character may span several tokens, and decodes as U+FFFD until its last one comes.
-            whole = max(len(reply.rstrip("\ufffd")), shown)
-            piece, shown = reply[shown:whole], whole
-            yield piece
-            if not usage.cut_short:
-                decoder.step([token])
+        rest = self.rest if self.has_tools else self.template.conversation([_EARLIER], prompt=True, after=0).ids
+        ids = [*(self.template.fragment(fetched) if fetched else ()), *rest, *self.opening]
+        usage.prompt_tokens = self.state.positions[0] + len(ids)
+        usage.completion_tokens = 0
+        usage.cut_short = False
+        written = list(self.opening)
+        reply = ""
+        shown = 0
+        with closing(
+            self.engine.stream(Request(self.model, self.state, ids, sampling, self.stops, generator))
+        ) as tokens:
+            for token in tokens:
+                if token in self.stops:
+                    break
+                written.append(token)
+                usage.completion_tokens += 1
+                usage.cut_short = usage.completion_tokens == sampling.max_tokens
+                reply = self.template.decode(written)
+                # A character may span several tokens, and decodes as U+FFFD until its last one comes.
+                whole = max(len(reply.rstrip("\ufffd")), shown)
+                yield reply[shown:whole]
+                shown = whole
         if reply[shown:]:
             yield reply[shown:]
 
@@ -130,6 +167,3 @@ class Conversation:
             return turns
         own = [turn.content for turn in turns[:1] if turn.role == "system"]
         return [Turn("system", "\n\n".join([*own, self.preface])), *turns[len(own) :]]
-
-    def _read(self, ids: Sequence[int], progress: Progress) -> "Conversation":
-        return replace(self, state=read_long(self.model, self.state, ids, progress, "Reading", "next")[0])

@@ -1,4 +1,7 @@
-"""Text in and out of a model that learns as it reads."""
+"""Reads whole texts: `study` turns a session into the trace that sleep promotes, and the rest score and answer.
+
+A live chat's fast weights end with it. Its words are read again here, alone, so a trace depends on nothing else.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -7,18 +10,18 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from hybridmem.engine.loop import Engine, Request
 from hybridmem.engine.template import Template
 from hybridmem.errors import InputError
 from hybridmem.host.progress import Progress, silent
 from hybridmem.model import deltas
 from hybridmem.model.llama import Model
 from hybridmem.model.read import Want, finish, read
-from hybridmem.model.sampling import Sampling, complete
+from hybridmem.model.sampling import Sampling
 from hybridmem.model.state import State, start
 from hybridmem.model.trace import Trace, held_out
 from hybridmem.records import MAX_EPISODE_CHARACTERS, Episode, Score, Turn, clean_text
 
-_QUESTIONS_AT_ONCE = 32
 _LONGEST_TOKEN = 128
 _TOKENS_FOR_EACH_RANK = 8
 _WORD = re.compile(r"[A-Za-z]+|\S")
@@ -113,13 +116,13 @@ def answer(
     questions: Sequence[str],
     sampling: Sampling,
     progress: Progress = silent,
+    engine: Engine | None = None,
 ) -> list[tuple[str, bool]]:
-    """The reply to each question alone in its context, with learning off, and whether it was cut short."""
-    prompts = [template.conversation([Turn("user", clean_text(text))], prompt=True).ids for text in questions]
-    replies = []
-    for first in range(0, len(prompts), _QUESTIONS_AT_ONCE):
-        progress("Answering", first, len(prompts))
-        batch = prompts[first : first + _QUESTIONS_AT_ONCE]
-        state = start(model, len(batch), learning=False)
-        replies += complete(model, state, batch, sampling, stops, torch.Generator(), exact=False)
-    return [(template.decode(reply).strip(), reply[-1] not in stops) for reply in replies]
+    """Reply to each question alone in its context, with learning off, and say whether the reply was cut short."""
+    empty = start(model, learning=False)
+    requests = []
+    for text in questions:
+        ids = template.conversation([Turn("user", clean_text(text))], prompt=True).ids
+        requests.append(Request(model, empty, ids, sampling, stops))
+    (engine or Engine()).run(requests, progress, "Answering")
+    return [(template.decode(request.tokens).strip(), request.tokens[-1] not in stops) for request in requests]

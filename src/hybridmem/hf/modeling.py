@@ -13,11 +13,10 @@ from hybridmem import weights
 from hybridmem.config import Config, override
 from hybridmem.hf.configuration import HybridmemConfig
 from hybridmem.kernels import ops
-from hybridmem.model import initialisation, loading
-from hybridmem.model.decode import Decoder
+from hybridmem.model import decode, initialisation, loading
 from hybridmem.model.llama import EMBEDDING, HEAD, Model
-from hybridmem.model.read import pad, read
-from hybridmem.model.state import State, select, start
+from hybridmem.model.read import read
+from hybridmem.model.state import State, start
 
 # transformers 5.24 renamed it.
 _CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
@@ -28,8 +27,7 @@ _LEARNED = "learned."
 class HybridmemCache:
     """The window and the fast weights. Its size does not grow with the text."""
 
-    model: Model
-    decoder: Decoder
+    rows: list[decode.Row]
     seen: int = 0
     is_compileable: ClassVar[bool] = False
 
@@ -37,10 +35,11 @@ class HybridmemCache:
         return self.seen
 
     def reorder_cache(self, rows: Tensor) -> None:
-        self.restart(select(self.decoder.state(), rows.tolist()))
+        self.rows = [_row(self.rows[row].model, self.rows[row].state()) for row in rows.tolist()]
 
-    def restart(self, state: State) -> None:
-        self.decoder = Decoder(self.model, state, self.model.config.chunk)
+
+def _row(model: Model, state: State) -> decode.Row:
+    return decode.Row(model, state, model.config.chunk)
 
 
 class HybridmemForCausalLM(PreTrainedModel, GenerationMixin):
@@ -100,8 +99,8 @@ class HybridmemForCausalLM(PreTrainedModel, GenerationMixin):
             Model(settings, shape, base, ops.select("auto", device, dtype), fingerprint=""),
             {name: held[_LEARNED + _flat(name)].float() for name in self.config.learned},
         )
-        state = start(model, rows, learning=self.config.learning)
-        return HybridmemCache(model, Decoder(model, state, settings.chunk))
+        state = start(model, learning=self.config.learning)
+        return HybridmemCache([_row(model, state) for _ in range(rows)])
 
 
 def _flat(name: str) -> str:
@@ -111,15 +110,18 @@ def _flat(name: str) -> str:
 def _read(cache: HybridmemCache, ids: Tensor, real: Tensor, every: bool) -> Tensor:
     """Padding, on either side, is taken out before reading."""
     if ids.shape[1] == 1 and real.all():
-        cache.decoder.step(ids[:, 0])
-        return cache.decoder.logits[:, None]
-    rows = pad([row[kept].tolist() for row, kept in zip(ids, real, strict=True)])
-    output, state = read(cache.model, cache.decoder.state(), *rows, want="logits" if every else "next")
-    cache.restart(state)
-    if not every:
-        return state.logits[:, None]
-    logits = state.logits.new_zeros(*ids.shape, state.logits.shape[1])
-    logits[real] = torch.cat(output.logits).view(-1, state.logits.shape[1])
+        decode.step(cache.rows, ids[:, 0].tolist())
+        return torch.stack([row.logits for row in cache.rows])[:, None]
+    logits = cache.rows[0].logits.new_zeros(len(ids), ids.shape[1] if every else 1, len(cache.rows[0].logits))
+    for number, row in enumerate(cache.rows):
+        output, state = read(
+            row.model, row.state(), ids[number, real[number]][None], want="logits" if every else "next"
+        )
+        cache.rows[number] = _row(row.model, state)
+        if every:
+            logits[number, real[number]] = output.logits[0].view(-1, logits.shape[2])
+        else:
+            logits[number] = state.logits
     return logits
 
 
@@ -127,7 +129,9 @@ def convert(base: loading.Base, model: Model, init: initialisation.Init | None) 
     """`model` is calibrated, and has `init` and any adapter on it. The result shares its base's weights."""
     trained = {name: tensor for name, tensor in (init.tensors if init else {}).items() if ".lora_" not in name}
     rules = {name: tensor for name, tensor in trained.items() if not name.endswith(initialisation.DENSE)}
-    learned = initialisation.neutral_rules(model) | rules | weights.flatten(model.lora, "")
+    learned = (
+        initialisation.neutral_rules(model) | rules | weights.flatten(weights.add([model.lora, model.adapter]), "")
+    )
     described, stops = base.description.to_dict(), sorted(base.stops)
     config = HybridmemConfig(
         described,

@@ -21,10 +21,6 @@ class Cache(NamedTuple):
     sink_value: Tensor
 
 
-class Ring(Cache):
-    """For decoding: written in place, with position p in slot `p % slots`."""
-
-
 def send(values: Sequence[object] | Tensor, device: torch.device) -> Tensor:
     """A plain copy to a GPU would first wait for all the work queued there."""
     return torch.as_tensor(values).to(device, non_blocking=True)

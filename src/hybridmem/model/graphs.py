@@ -1,4 +1,4 @@
-"""CUDA graphs. Capturing one costs several steps, so those of finished replies are kept for the next."""
+"""CUDA graphs."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -6,12 +6,10 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-Work = Callable[..., Sequence[Tensor]]
-
 # Its kernels must have run before a capture, and a very short reply is not worth one.
 _RUNS_BEFORE_CAPTURE = 3
-# Each holds a window of keys and values: 2 GB at the 8B's shape.
-_MOST_IDLE = 2
+# A process can capture one graph at a time, and a graph has one input buffer.
+_LOCK = threading.Lock()
 
 
 def available(device: torch.device) -> bool:
@@ -35,35 +33,20 @@ def capture(work: Callable[[], Sequence[Tensor]], device: torch.device) -> Calla
 
 
 class Graph:
-    """`work` on `buffers`, which it owns. Whatever changes from run to run must be copied into those."""
+    """Runs `work` on a table. Whatever changes from run to run must be in that table, or at an address in it."""
 
-    def __init__(self, key: object, work: Work, buffers: Sequence[Tensor]) -> None:
-        self.key, self.buffers, self._work, self._runs = key, buffers, work, 0
+    def __init__(self, work: Callable[[Tensor], Sequence[Tensor]], table: Tensor) -> None:
+        self._work = work
+        self._table = table
+        self._runs = 0
         self._replay: Callable[[], Sequence[Tensor]] | None = None
 
-    def run(self) -> Sequence[Tensor]:
-        self._runs += 1
-        if self._replay is None and self._runs > _RUNS_BEFORE_CAPTURE and available(self.buffers[0].device):
-            self._replay = capture(lambda: self._work(self.buffers), self.buffers[0].device)
-        return [output.clone() for output in (self._replay() if self._replay else self._work(self.buffers))]
-
-
-class Pool:
-    """Idle graphs. One that is taken has a single user until it is given back."""
-
-    def __init__(self) -> None:
-        # A garbage collection may give a graph back while this thread holds the lock.
-        self._lock, self._idle = threading.RLock(), list[Graph]()
-
-    def take(self, key: object) -> Graph | None:
-        with self._lock:
-            for graph in list(self._idle):
-                if graph.key == key and graph in self._idle:
-                    self._idle.remove(graph)
-                    return graph
-        return None
-
-    def give(self, graph: Graph) -> None:
-        if available(graph.buffers[0].device):
-            with self._lock:
-                self._idle[:] = [graph, *self._idle][:_MOST_IDLE]
+    def run(self, table: Tensor) -> Sequence[Tensor]:
+        with _LOCK:
+            self._table.copy_(table, non_blocking=True)
+            self._runs += 1
+            if self._runs <= _RUNS_BEFORE_CAPTURE:
+                return self._work(self._table)
+            if self._replay is None:
+                self._replay = capture(lambda: self._work(self._table), self._table.device)
+            return [output.clone() for output in self._replay()]

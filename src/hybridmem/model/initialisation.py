@@ -101,8 +101,8 @@ def apply(model: Model, tensors: Mapping[str, Tensor]) -> Model:
         if name.endswith(DENSE) and (key := f"{name.removesuffix(DENSE)}.weight")
     }
     rules = {name: _rule(model, name, tensors) for name in model.fast_names if f"{name}.rate" in tensors}
-    changed = replace(model, weights={**model.weights, **dense}, rules={**model.rules, **rules})
-    return changed.with_lora(weights.unflatten(tensors, ""))
+    lora = weights.add([model.lora, weights.move(weights.unflatten(tensors, ""), model.device, model.dtype)])
+    return replace(model, weights={**model.weights, **dense}, rules={**model.rules, **rules}, lora=lora)
 
 
 def _rule(model: Model, name: str, tensors: Mapping[str, Tensor]) -> Rule:

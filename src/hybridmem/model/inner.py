@@ -11,7 +11,8 @@ from hybridmem.kernels.reference import NO_TARGET
 from hybridmem.model import llama, sampled_head
 from hybridmem.model.cache import Cache
 from hybridmem.model.llama import Model, Span, Taps
-from hybridmem.model.state import Fast, State
+from hybridmem.model.rule import Rule
+from hybridmem.model.state import Fast, State, Young
 
 
 class Chunk(NamedTuple):
@@ -73,8 +74,38 @@ def step(model: Model, state: State, keys: dict[str, Tensor], errors: dict[str, 
     for name in keys:
         # Each gradient is freed as its step is taken.
         gradient = gradients.pop(name)
-        rule, base = model.rules[name], model.weights[f"{name}.weight"] if model.merges else None
-        delta, velocity = state.fast[name][:2] if state.fast else [torch.zeros_like(gradient, dtype=wide)] * 2
+        rule = model.rules[name]
         size = torch.where(active & finite, rule.rate * clipping, -1.0)
-        fast[name] = Fast(*model.ops.fast_update(gradient, delta, velocity, base, size, rule.momentum, rule.decay))
+        old = state.fast.get(name)
+        learned = keys[name].shape[1] + (old.a.shape[1] if isinstance(old, Young) else 0)
+        if model.compact and not isinstance(old, Fast) and learned <= most_young_tokens(model, name):
+            fast[name] = _step_factors(old, keys[name], errors[name] / model.config.chunk, size, rule)
+            continue
+        delta = torch.zeros_like(gradient, dtype=wide) if old is None else old.delta.to(wide)
+        velocity = delta if old is None else old.velocity.to(wide)
+        base = model.weights[f"{name}.weight"] if model.merges else None
+        updated = model.ops.fast_update(gradient, delta, velocity, base, size, rule.momentum, rule.decay)
+        fast[name] = Fast(*updated).kept_by(model)
     return replace(state, fast=fast, skipped=state.skipped + (active & ~finite))
+
+
+def most_young_tokens(model: Model, name: str) -> int:
+    """Count the tokens up to which a matrix's delta is smaller as factors, and quicker to multiply by."""
+    outputs, inputs = model.weights[f"{name}.weight"].shape
+    return outputs * inputs // (outputs + inputs)
+
+
+def _step_factors(old: Young | None, keys: Tensor, errors: Tensor, size: Tensor, rule: Rule) -> Young:
+    """Take `fast_update`'s step on the factors: scale the old tokens' terms, and append the new ones."""
+    size = size[:, None, None]
+    b = (errors.nan_to_num(0.0, 0.0, 0.0).mT * -size.clamp_min(0)).to(keys.dtype).contiguous()
+    new = Young(keys.nan_to_num(0.0, 0.0, 0.0), b, torch.ones_like(b[:, :1]))
+    if old is None:
+        return new
+    moving = torch.where(size >= 0, rule.momentum * old.moving, old.moving)
+    growth = torch.where(size >= 0, 1 - rule.decay + moving, 1.0).clamp_min(1e-30)
+    return Young(
+        torch.cat([old.a, new.a], dim=1),
+        torch.cat([(old.b * growth).to(b.dtype), new.b], dim=2),
+        torch.cat([(moving / growth).to(b.dtype), new.moving], dim=2),
+    )

@@ -11,17 +11,18 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from hybridmem.kernels import fp8, int8, rounded
-from hybridmem.kernels.reference import Ops
+from hybridmem.kernels.reference import Ops, Term
 from hybridmem.model import stored
 from hybridmem.model.llama import GATE_UP, HEAD, QKV, Model
-from hybridmem.weights import LowRank
+
+Rounding = Callable[[Tensor], rounded.Product]
 
 
 @dataclass
 class _Copies:
-    """A tree of 8-bit copies, by the tensors that each was made from. A copy lasts as long as all of those do."""
+    """A tree of rounded copies, by the tensors that each was made from. A copy lasts as long as all of those do."""
 
-    product: rounded.Product | None = None
+    products: dict[Rounding, rounded.Product] = field(default_factory=dict)
     further: WeakIdKeyDictionary = field(default_factory=WeakIdKeyDictionary)
 
 
@@ -114,43 +115,68 @@ def lay_side_by_side(weights: dict[str, Tensor]) -> None:
         weights.update({f"{name}.weight": view for name, view in zip(group, views, strict=True)})
 
 
-def for_decoding(model: Model, rows: int, fast: Mapping[str, Tensor], exact: bool) -> Model:
-    """With one product for the matrices that share an input and, if the config asks and not `exact`, 8-bit weights."""
+def rounds(model: Model) -> bool:
+    """Whether decoding may multiply by rounded copies of the weights."""
+    return model.config.dtype == "int8" and not model.packed
+
+
+def for_decoding(model: Model, rounding: Rounding | None) -> Model:
+    """Return the model with one product for the matrices that share an input, and with copies from `rounding`."""
     if model.packed:
         return model
     names = [name.removesuffix(".weight") for name in _matrix_names(model.weights)]
-    matrices: dict[tuple[str, ...], Tensor] = {
-        (name,): fast.get(name, model.weights[f"{name}.weight"]) for name in names
-    }
+    matrices: dict[tuple[str, ...], Tensor] = {(name,): model.weights[f"{name}.weight"] for name in names}
     for group in _groups(model.weights):
         whole = matrices[group[:1]]._base
-        # A variant, or fast weights, may have replaced some of them.
+        # A variant may have replaced some of them.
         if whole is not None and all(matrices[name,]._base is whole for name in group):
             matrices[group] = whole
             for name in group:
                 del matrices[name,]
     model = replace(model, joined={group[0]: whole for group, whole in matrices.items() if len(group) > 1})
-    if exact or model.config.dtype != "int8" or rows > int8.MOST_ROWS:
+    if rounding is None:
         return model
-    # Rows that have each learned their own matrix keep it as it is.
-    matrices = {key: one for key, one in matrices.items() if int8.fits(one) and (one.dim() == 2 or len(one) == 1)}
-    copies = [(matrix, _copy(model, group, matrix)) for group, matrix in matrices.items()]
+    matrices = {group: matrix for group, matrix in matrices.items() if int8.fits(matrix)}
+    copies = [(matrix, _copy(model, group, matrix, rounding)) for group, matrix in matrices.items()]
     folded = {name for group in matrices for name in group}
     lora = {name: term for name, term in model.lora.items() if name not in folded}
     return replace(model, lora=lora, ops=rounded.substitute(model.ops, copies))
 
 
-def _copy(model: Model, group: Sequence[str], matrix: Tensor) -> rounded.Product:
-    """With the LoRA added in. The base is not on the 8-bit grid as it is on bf16's, so small changes survive."""
-    terms: list[LowRank | None] = [model.lora.get(name) for name in group]
-    copies = _COPIES
-    for source in (matrix, *(part for term in terms for part in term or ())):
-        copies = copies.further.setdefault(source, _Copies())
-    if copies.product is None:
-        parts = matrix.squeeze(0).split([len(model.weights[f"{name}.weight"]) for name in group])
+def rounded_term(term: Term, sources: Sequence[Tensor]) -> rounded.Product:
+    """Return the product with a row's own term in 8 bits. It is kept for as long as the term's `sources` are."""
+    if not all(int8.fits(part) for part in term if part is not None):
+        return term
+
+    def make() -> rounded.Product:
+        expand = int8.quantise(term.b)
+        if term.a is None:
+            return expand
+        shrink = int8.quantise(term.a)
+        return lambda x: expand(shrink(x))
+
+    return _kept(sources, int8.quantise, make)
+
+
+def _copy(model: Model, group: Sequence[str], matrix: Tensor, rounding: Rounding) -> rounded.Product:
+    """Round a matrix with its LoRA added in. The base is not on the 8-bit grid, so small changes survive."""
+    terms = [model.lora.get(name) for name in group]
+
+    def make() -> rounded.Product:
+        parts = matrix.split([len(model.weights[f"{name}.weight"]) for name in group])
         summed = [part.addmm(term.b, term.a) if term else part for part, term in zip(parts, terms, strict=True)]
-        copies.product = int8.quantise(torch.cat(summed) if any(terms) else matrix.squeeze(0))
-    return copies.product
+        return rounding(torch.cat(summed) if any(terms) else matrix)
+
+    return _kept([matrix, *(part for term in terms for part in term or ())], rounding, make)
+
+
+def _kept(sources: Sequence[Tensor], rounding: Rounding, make: Callable[[], rounded.Product]) -> rounded.Product:
+    copies = _COPIES
+    for source in sources:
+        copies = copies.further.setdefault(source, _Copies())
+    if rounding not in copies.products:
+        copies.products[rounding] = make()
+    return copies.products[rounding]
 
 
 def _groups(weights: Mapping[str, Tensor]) -> Iterator[tuple[str, ...]]:

@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from hybridmem.errors import InputError
-from hybridmem.model.decode import Decoder
+from hybridmem.model import decode
 from hybridmem.model.llama import Model
 from hybridmem.model.read import pad, read
-from hybridmem.model.state import State, select
+from hybridmem.model.state import State
 
 # Sorting a whole vocabulary for each row costs more than the model does, and its tail is mostly noise.
 _CANDIDATES = 256
-_WORTH_DROPPING = 0.6
 
 
 @dataclass(frozen=True)
@@ -55,19 +54,12 @@ def complete(
     """
     _, state = read(model, state, *pad(prompts))
     completions: list[list[int]] = [[] for _ in prompts]
-    rows, decoder = list(range(len(prompts))), Decoder(model, state, sampling.max_tokens, exact)
-    live = set(rows)
-    for length in range(1, sampling.max_tokens + 1):
-        for row, token in zip(rows, choose(decoder.logits, sampling, generator), strict=True):
-            if row in live:
-                completions[row].append(token)
-        live = {row for row in live if completions[row][-1] not in stops}
-        if not live or length == sampling.max_tokens:
-            break
-        # Dropping rows copies the caches, so finished rows ride along until there are enough of them.
-        if len(live) <= _WORTH_DROPPING * len(rows):
-            kept = [slot for slot, row in enumerate(rows) if row in live]
-            model, state = model.select(kept), select(decoder.state(), kept)
-            rows, decoder = sorted(live), Decoder(model, state, sampling.max_tokens - length, exact)
-        decoder.step([completions[row][-1] for row in rows])
+    rows = dict(enumerate(decode.split(model, state, sampling.max_tokens, exact)))
+    while rows:
+        tokens = choose(torch.stack([row.logits for row in rows.values()]), sampling, generator)
+        for number, token in zip(list(rows), tokens, strict=True):
+            completions[number].append(token)
+            if token in stops or len(completions[number]) == sampling.max_tokens:
+                del rows[number]
+        decode.step(list(rows.values()), [completions[number][-1] for number in rows])
     return completions

@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from hybridmem.agent import Agent
 from hybridmem.errors import HybridmemError
 from hybridmem.records import Context, ForgetPlan, ForgetReport, Head, LearnReport, NoteList, SleepReport
-from hybridmem.server import guards, jobs, metrics, page, replies, requests
+from hybridmem.server import clients, guards, metrics, page, replies, requests
 from hybridmem.server.chats import Chats
 from hybridmem.server.keys import Keys
 from hybridmem.server.memories import Memories
@@ -44,7 +44,7 @@ def create(memories: Memories, keys: Keys, upstream: "Upstream | None" = None, i
         app.add_exception_handler(kind, guards.respond)
 
     async def health() -> dict[str, Any]:
-        return {"status": "ok", "live_sessions": len(memories.live), "requests": len(memories.scheduler)}
+        return {"status": "ok", "live_sessions": len(memories.live), "requests": len(memories.jobs)}
 
     for path in guards.HEALTH:
         app.get(path)(health)
@@ -84,13 +84,12 @@ def _memory_routes(memories: Memories) -> APIRouter:
     @routes.post("/learn")
     async def learn(body: requests.Learn, name: Name, request: Request) -> LearnReport:
         def work(agent: Agent) -> LearnReport:
-            memories.scheduler.expect(body.characters)
-            memories.scheduler.check()
-            found = body.reading()
-            report = agent.learn_episodes(found.episodes, body.relearn)
+            with memories.jobs.bulk(body.characters):
+                found = body.reading()
+                report = agent.learn_episodes(found.episodes, body.relearn)
             return replace(report, skipped=found.skipped + report.skipped, warnings=found.warnings + report.warnings)
 
-        return await jobs.start(memories, name, request, work)
+        return await clients.start(memories, name, request, work)
 
     @routes.post("/sleep")
     async def sleep(name: Name, body: requests.Sleep | None = None) -> SleepReport:
@@ -100,16 +99,16 @@ def _memory_routes(memories: Memories) -> APIRouter:
     @routes.post("/remember")
     async def remember(body: requests.Remember, name: Name, request: Request) -> NoteList:
         work = partial(Agent.remember, text=body.text, date=body.date, replaces=body.replaces)
-        return await jobs.start(memories, name, request, work)
+        return await clients.start(memories, name, request, work)
 
     @routes.get("/notes")
     async def notes(name: Name, request: Request, text: str | None = None, all: bool = False) -> NoteList:
-        return await jobs.start(memories, name, request, partial(Agent.notes, text=text, all=all))
+        return await clients.start(memories, name, request, partial(Agent.notes, text=text, all=all))
 
     @routes.post("/context")
     async def context(body: requests.Context, name: Name, request: Request) -> Context:
         work = partial(Agent.context, text=body.text, max_tokens=body.max_tokens)
-        return await jobs.start(memories, name, request, work)
+        return await clients.start(memories, name, request, work)
 
     @routes.get("/log")
     def log(name: Name) -> dict[str, Any]:

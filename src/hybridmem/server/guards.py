@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hybridmem.errors import AuditError, HybridmemError, InputError, StaleError
 from hybridmem.server import keys
-from hybridmem.server.scheduler import BusyError
+from hybridmem.server.jobs import BusyError
 
 MAX_BODY_BYTES = 32 << 20
 HEALTH = ("/health", "/healthz", "/v1/health")

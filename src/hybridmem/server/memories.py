@@ -4,31 +4,39 @@ import hashlib
 import logging
 import math
 import re
+import shutil
+import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
+import torch
+
 from hybridmem.agent import Agent
-from hybridmem.agent.live import Live
+from hybridmem.agent.live import Limits, Live
 from hybridmem.config import Config
+from hybridmem.engine.conversation import most_bytes
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.host import machine
 from hybridmem.host.progress import Progress
 from hybridmem.records import ForgetReport, SleepReport
-from hybridmem.server.device import Device, Worker
-from hybridmem.server.scheduler import Job, Result, Scheduler
+from hybridmem.server.jobs import Jobs
 from hybridmem.store.database import FILE_NAME
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@+-]{0,127}")
 _LOG = logging.getLogger("uvicorn.error")
-# Of the memory that is free once the base is loaded. The rest is for sleeps, the small models and activations.
-_SESSIONS_SHARE = 0.6
+# The shares of what is free, once the base is loaded, that conversations' states may take.
+_OF_A_GPU = 0.9
+_OF_THE_HOST = 0.5
+_OF_THE_DISK = 0.1
+# A sleep reads in fp32, and holds the fast weights before each step and after it.
+_SLEEP_STATES = 4
 
 
 class Stopping(BaseException):
@@ -64,6 +72,16 @@ def stored(folder: Path) -> list[Path]:
     return sorted(path.parent for path in folder.glob(f"*/{FILE_NAME}") if _NAME.fullmatch(path.parent.name))
 
 
+def _limits(device: torch.device, folder: Path, sessions: int, session_bytes: float | None, share: Share) -> Limits:
+    """Divide up the memory and the disk. On a CPU, the device is the host."""
+    host = _OF_THE_HOST * (machine.free_bytes(torch.device("cpu")) or math.inf) / share.count
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    disk = _OF_THE_DISK * shutil.disk_usage(nearest).free / share.count
+    if device.type == "cpu":
+        return Limits(sessions, session_bytes or host, 0, disk)
+    return Limits(sessions, session_bytes or _OF_A_GPU * (machine.free_bytes(device) or math.inf), host, disk)
+
+
 class Memories:
     def __init__(
         self,
@@ -82,14 +100,12 @@ class Memories:
         self._plain = plain
         self._configure = configure
         self._idle_seconds = idle_seconds
-        free = machine.free_bytes(plain.runtime.device) or math.inf
-        if plain.runtime.device.type == "cpu":
-            free /= share.count
-        self.live = Live(sessions, session_bytes or _SESSIONS_SHARE * free)
-        self._device = Device(plain.runtime.device)
-        self.scheduler = Scheduler(queue, self._device)
+        self.live = Live(_limits(plain.runtime.device, folder, sessions, session_bytes, share), folder)
+        self.jobs = Jobs(queue)
+        self._running = ExitStack()
+        self._running.enter_context(plain.runtime.engine.running())
         # One sleep at a time, so that their memory does not add up.
-        self._sleeper = Worker(self._device, "sleep")
+        self._sleeper = ThreadPoolExecutor(1, "sleep")
         self._agent = lru_cache(sessions)(self._open)
         self._lock = threading.Lock()
         self._stopping = threading.Event()
@@ -110,15 +126,6 @@ class Memories:
         if not _NAME.fullmatch(name) or ".." in name or name.endswith("."):
             raise InputError("A memory's name has 1 to 128 letters, digits or _ . @ + -, and is not a path.")
         return self._agent(name)
-
-    def run(self, name: str | None, job: Job, work: Callable[[Agent], Result], needs_base: bool) -> Result:
-        """For a job's own thread."""
-        with self.using(name) as agent:
-            # Python 3.11 holds one lock for all who compute a cached property, so no job may pause inside one.
-            if needs_base:
-                _ = agent.runtime.learner
-            job.may_pause = True
-            return work(agent)
 
     @contextmanager
     def using(self, name: str | None) -> Iterator[Agent]:
@@ -179,6 +186,7 @@ class Memories:
     def stop(self) -> None:
         self._stopping.set()
         self._sleeper.shutdown(wait=False, cancel_futures=True)
+        self._running.close()
 
     def _sleep(self, name: str, rehearse: bool, merge: bool) -> SleepReport:
         agent = self.agent(name)
@@ -192,21 +200,18 @@ class Memories:
         if failure:
             self.failures[name] = str(failure)
 
-    def _step(self, stage: str, done: int, total: int) -> None:
-        """Between two steps of a worker's."""
-        self._device.share()
-        if self._stopping.is_set():
-            raise Stopping
-
     @contextmanager
     def _asleep(self, name: str) -> Iterator[None]:
+        """Show the progress of a sleep or a rebuild, and set room aside for it on a GPU."""
+
         def progress(stage: str, done: int, total: int) -> None:
             self.sleeping[name] = SleepProgress(stage, done, total)
-            self._step(stage, done, total)
 
+        runtime = self.agent(name).runtime
+        room = 0 if runtime.device.type == "cpu" else _SLEEP_STATES * most_bytes(runtime.reader, sys.maxsize)
         try:
             progress("Starting", 0, 1)
-            with self.reporting(progress):
+            with self.reporting(progress), self.live.seat(room, None, partial(self._check_running, "Waiting", 0, 1)):
                 yield
         finally:
             del self.sleeping[name]
@@ -224,9 +229,9 @@ class Memories:
         return self._plain.beside(folder, self._configure(folder))
 
     def _check_running(self, stage: str, done: int, total: int) -> None:
-        # A model that is being loaded reports nothing done, and others may be waiting for it.
-        self.scheduler.check(may_pause=done > 0)
-        if progress := getattr(self._own, "progress", None):
+        self.jobs.check()
+        progress = getattr(self._own, "progress", None)
+        if progress:
             progress(stage, done, total)
         if self._stopping.is_set():
             raise Stopping

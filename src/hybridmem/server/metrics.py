@@ -20,7 +20,7 @@ class Metrics:
         self.request_seconds = self._histogram("request_seconds", "Time to a response's last byte.", "route")
         self.first_token_seconds = self._histogram("first_token_seconds", "Time to our own model's first text.")
         gauges = {
-            "queued_requests": ("Requests that are running or waiting.", lambda: len(memories.scheduler)),
+            "queued_requests": ("Requests that are running or waiting.", lambda: len(memories.jobs)),
             "live_sessions": ("Conversations whose state is loaded.", lambda: len(memories.live)),
             "session_bytes": ("Bytes held or reserved for those states.", lambda: memories.live.size),
             "sleeping_memories": ("Memories that are asleep or being rebuilt.", lambda: len(memories.sleeping)),

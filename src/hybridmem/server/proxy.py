@@ -22,11 +22,10 @@ from hybridmem.agent import exchanges
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.readers.reading import mapping
 from hybridmem.records import Context, Turn
-from hybridmem.server import guards, jobs, relayed
+from hybridmem.server import clients, guards, relayed
 from hybridmem.server.chats import Chats
 from hybridmem.server.memories import Stopping
 from hybridmem.server.naming import OptionalName
-from hybridmem.server.scheduler import Job
 from hybridmem.server.upstream import Upstream
 from hybridmem.store import secrets
 
@@ -63,7 +62,7 @@ def routes(chats: Chats, upstream: Upstream) -> APIRouter:
         if not (request.state.opens_all or _STATELESS.fullmatch(f"{request.method} {path}")):
             raise HTTPException(403, "This route of the upstream needs a key that opens every memory.")
         body = await request.body()
-        return await jobs.while_connected(request, proxy.forward(quote(path, safe="/:@"), request, body))
+        return await clients.while_connected(request, proxy.forward(quote(path, safe="/:@"), request, body))
 
     return router
 
@@ -141,11 +140,11 @@ class _Proxy:
         chat = await asyncio.to_thread(kind, await request.body())
         context = _NOTHING
         if name is not None:
-            context = await asyncio.wrap_future(self._memories.scheduler.submit(Job(), partial(self._find, name, chat)))
+            context = await asyncio.wrap_future(self._memories.jobs.submit(partial(self._find, name, chat)))
         record = await asyncio.to_thread(_Record, self._chats, name, chat)
         response = None
         try:
-            response = await jobs.while_connected(request, self._ask(request, chat, context, record))
+            response = await clients.while_connected(request, self._ask(request, chat, context, record))
         finally:
             if not isinstance(response, _Stream):
                 await record.store()

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hybridmem.errors import InputError
-from hybridmem.server import guards, jobs, naming
+from hybridmem.server import clients, guards, naming
 from hybridmem.server.keys import Keys
 from hybridmem.server.memories import Share
 
@@ -119,9 +119,9 @@ class _Front:
         try:
             index = self._replica_for(request)
             body = await request.body()
-            await jobs.while_connected(request, self._relay(index, scope, body, send))
+            await clients.while_connected(request, self._relay(index, scope, body, send))
         except HTTPException as error:
-            if error.status_code != jobs.CLIENT_GONE:
+            if error.status_code != clients.CLIENT_GONE:
                 await guards.respond(None, error)(scope, receive, send)
 
     def _replica_for(self, request: Request) -> int:

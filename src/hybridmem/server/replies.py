@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from hybridmem.agent import Agent, exchanges
 from hybridmem.agent.exchanges import Exchange
 from hybridmem.records import Turn, clean_text
-from hybridmem.server import completions, jobs, requests, responses
+from hybridmem.server import clients, completions, requests, responses
 from hybridmem.server.chats import Chats
 from hybridmem.server.naming import OptionalName
 
@@ -96,16 +96,16 @@ async def _pieces(
     memories = chats.memories
 
     def write(agent: Agent) -> None:
-        with closing(exchanges.reply(memories.live, name or "", agent.runtime, exchange, memories.scheduler)) as reply:
+        with closing(exchanges.reply(memories.live, name or "", agent.runtime, exchange, memories.jobs)) as reply:
             for piece in reply:
                 if piece:
                     loop.call_soon_threadsafe(queue.put_nowait, piece)
-                memories.scheduler.check()
+                memories.jobs.check()
 
     began = loop.time()
     to_store = await asyncio.to_thread(chats.to_store, name, exchange.turns, chat.store, chat.learn)
     exchange.to_store, exchange.screen = to_store
-    work = jobs.start(memories, name, request, write, needs_base=True)
+    work = clients.start(memories, name, request, write)
     work.add_done_callback(lambda _: queue.put_nowait(None))
     try:
         piece = await queue.get()

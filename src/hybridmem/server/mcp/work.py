@@ -24,7 +24,6 @@ from hybridmem.server.mcp.results import (
     Remembered,
 )
 from hybridmem.server.memories import Memories, Stopping
-from hybridmem.server.scheduler import Job
 
 # Claude Code refuses a result of over 25,000 tokens, and no token is shorter than a byte.
 _PAGE_BYTES = 20_000
@@ -38,7 +37,7 @@ class Work:
     name: str
 
     def start(self, tool: str, arguments: tuple[Any, ...]) -> Future[Any]:
-        """In its turn among the server's requests. No tool computes the learner, so it may pause from the start."""
+        """Run a tool as one of the server's jobs."""
 
         def run() -> Any:
             try:
@@ -47,7 +46,7 @@ class Work:
             except Stopping:
                 raise HybridmemError("The server is stopping.") from None
 
-        return self.memories.scheduler.submit(Job(may_pause=True), run)
+        return self.memories.jobs.submit(run)
 
     def remember(self, agent: Agent, text: str, replaces: str | None) -> Remembered:
         return Remembered(notes=_brief(agent.remember(text, replaces=replaces).notes))

@@ -13,13 +13,11 @@ from starlette.exceptions import HTTPException
 
 from hybridmem.agent import Agent
 from hybridmem.errors import HybridmemError
-from hybridmem.server import guards, jobs
+from hybridmem.server import clients, guards
 from hybridmem.server.memories import Memories
 
 
-async def stream(
-    memories: Memories, name: str, request: Request, work: Callable[[Agent], Any], needs_base: bool = False
-) -> Response:
+async def stream(memories: Memories, name: str, request: Request, work: Callable[[Agent], Any]) -> Response:
     loop, queue = asyncio.get_running_loop(), asyncio.Queue[dict[str, Any] | None]()
 
     def watched(agent: Agent) -> Any:
@@ -29,7 +27,7 @@ async def stream(
         with memories.reporting(progress):
             return work(agent)
 
-    future = jobs.start(memories, name, request, watched, needs_base)
+    future = clients.start(memories, name, request, watched)
     future.add_done_callback(lambda _: queue.put_nowait(None))
 
     async def lines() -> AsyncIterator[str]:

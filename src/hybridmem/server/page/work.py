@@ -11,12 +11,12 @@ from hybridmem.agent import Agent, surprises
 from hybridmem.errors import StaleError
 from hybridmem.readers import read_content
 from hybridmem.records import ForgetPlan, Head, clean_text
-from hybridmem.server import jobs
+from hybridmem.server import clients
+from hybridmem.server.jobs import LONG_CHARACTERS
 from hybridmem.server.memories import Memories
 from hybridmem.server.naming import Name
 from hybridmem.server.page import progress
 from hybridmem.server.page.reads import Offset, Text
-from hybridmem.server.scheduler import LONG_CHARACTERS
 from hybridmem.store import browsing
 from hybridmem.store.database import now
 
@@ -37,7 +37,7 @@ def routes(memories: Memories) -> APIRouter:
         def work(agent: Agent) -> list[dict[str, Any]]:
             return browsing.described(agent.memory, [note.id for note in agent.relevant(text)])
 
-        return {"notes": await jobs.start(memories, name, request, work)}
+        return {"notes": await clients.start(memories, name, request, work)}
 
     @router.post("/upload")
     async def upload(
@@ -56,18 +56,18 @@ def routes(memories: Memories) -> APIRouter:
         def work(agent: Agent) -> dict[str, Any]:
             return surprises.of_episode(agent.runtime, episode, part)
 
-        return await progress.stream(memories, name, request, work, needs_base=True)
+        return await progress.stream(memories, name, request, work)
 
     @router.post("/surprise")
     async def surprise_of_text(name: Name, request: Request, text: Field) -> Response:
         def work(agent: Agent) -> dict[str, Any]:
             return surprises.of_text(agent.runtime, text)
 
-        return await progress.stream(memories, name, request, work, needs_base=True)
+        return await progress.stream(memories, name, request, work)
 
     @router.post("/inspect/{version}")
     async def inspect(name: Name, request: Request, version: int) -> Response:
-        return await progress.stream(memories, name, request, partial(_inspect, memories, version), needs_base=True)
+        return await progress.stream(memories, name, request, partial(_inspect, memories, version))
 
     @router.post("/move")
     def move(name: Name, version: Number, head: Number) -> Head:
@@ -116,14 +116,14 @@ def _losses(agent: Agent, plan: ForgetPlan) -> list[dict[str, Any]]:
 def _learn(
     memories: Memories, content: bytes, source: str, replace: bool, relearn: bool, agent: Agent
 ) -> dict[str, Any]:
-    memories.scheduler.expect(len(content))
-    reading = read_content(content, source, agent.progress)
+    with memories.jobs.bulk(len(content)):
+        reading = read_content(content, source, agent.progress)
     share = browsing.share_kept(agent.memory, source, reading.episodes)
     if share is not None and share < _SHARE_OF_AN_EDIT and not replace:
         return {"free_name": browsing.free_name(agent.memory, source)}
     # A small zip may hold a long read.
-    memories.scheduler.expect(sum(len(turn.content) for episode in reading.episodes for turn in episode.turns))
-    report = agent.learn_episodes(reading.episodes, relearn, upload=source)
+    with memories.jobs.bulk(sum(len(turn.content) for episode in reading.episodes for turn in episode.turns)):
+        report = agent.learn_episodes(reading.episodes, relearn, upload=source)
     return {
         "episodes": report.episodes,
         "skipped": reading.skipped + report.skipped,
@@ -133,8 +133,7 @@ def _learn(
 
 
 def _inspect(memories: Memories, version: int, agent: Agent) -> dict[str, str]:
-    # It trains a merged adapter, so it gives way as a long read does.
-    memories.scheduler.expect(LONG_CHARACTERS + 1)
-    with TemporaryDirectory() as folder:
+    # It trains a merged adapter, so it waits its turn as a long file does.
+    with memories.jobs.bulk(LONG_CHARACTERS + 1), TemporaryDirectory() as folder:
         report = agent.inspect(folder, version)
         return {"html": Path(report["path"]).read_text("utf-8")}
