@@ -6,11 +6,13 @@ import random
 import pytest
 
 from hybridmem import Agent
+from hybridmem.agent import traces
 from hybridmem.engine import session
 from hybridmem.model import tiny
 from hybridmem.recall.reciting import Reciter
 from hybridmem.sleep import stretches
 from hybridmem.sleep.promotion import Sums
+from hybridmem.store import blobs
 from support import close, load, whole
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -94,15 +96,27 @@ def test_a_large_memory_adds_and_subtracts_only_what_changed_and_equals_one_neve
     assert agent.sleep(rehearse=False).digest == never.sleep(rehearse=False).digest
 
 
+@pytest.mark.parametrize(("room", "reads"), [(1 << 20, 1), (0, 2)])
+def test_a_sleep_opens_an_old_trace_once_for_all_matrices_if_it_has_room(tmp_path, monkeypatch, room, reads):
+    monkeypatch.setattr(traces, "_HELD_BYTES", room)
+    agent = Agent(tmp_path / "memory", preset="tiny", device="cpu", settings={"fast.modules": "up_proj,down_proj"})
+    (note,) = agent.remember("My kite is red.").notes
+    agent.sleep(rehearse=False)
+    agent.remember("Our hen is called Dot.")
+    opened = counting(monkeypatch, blobs, "read")
+    agent.sleep(rehearse=False)
+    assert sum(path.name.startswith(note.episode) for path, *_ in opened) == reads
+
+
 def test_sums_that_hold_an_erased_episode_never_outlive_it(tmp_path):
     agent = taught(tmp_path, *("".join(random.Random(seed).choices("abcdefgh", k=150)) for seed in range(6)))
     agent.sleep(rehearse=False)
-    traces = tmp_path / "memory" / "traces"
+    folder = tmp_path / "memory" / "traces"
     victim = agent.log().episodes[0].id
-    assert list(traces.glob("*-sums*"))
-    next(traces.glob(f"{victim}-*")).unlink()
+    assert list(folder.glob("*-sums*"))
+    next(folder.glob(f"{victim}-*")).unlink()
     agent.forget(victim, rebuild=False)
-    assert not list(traces.glob("*-sums*"))
+    assert not list(folder.glob("*-sums*"))
 
 
 def test_forgetting_a_line_of_a_long_document_repeats_only_its_stretch(tmp_path, monkeypatch):

@@ -44,7 +44,8 @@ class Validation:
         for index, loss in enumerate((sums / self._tokens.clamp_min(1)).tolist()):
             by_position.append({"start": index * chunk, "end": (index + 1) * chunk, "loss": loss})
         sums_without_learning = sums
-        if self._model.config.train.inner:
+        # A run that is stopping must start no second pass.
+        if self._model.config.train.inner and not sums.isnan().all():
             frozen = replace(self._model, config=override(self._model.config, {"train.inner": False}))
             sums_without_learning = self._sums(frozen, tensors)
         return {
