@@ -13,6 +13,7 @@ from hybridmem.model.loading import Base
 
 # Whether each uses llama.cpp's flash attention, which is its default.
 SYSTEMS = {"llama.cpp": True, "llama.cpp-no-flash": False}
+_BATCH_TOKENS = 512
 TYPES = {"fp32": "F32", "bf16": "BF16", "int8": "Q8_0", "w8a8": "Q8_0", "fp8": "Q8_0"}
 
 
@@ -79,32 +80,53 @@ def write(base: Base, precision: str, path: Path) -> None:
 
 
 class Peer:
-    """With as many threads as PyTorch has, and otherwise llama.cpp's defaults, such as a 16-bit KV cache."""
+    """A batch of sequences, as its parallel server decodes them. It has PyTorch's threads, and its own defaults."""
 
-    def __init__(self, system: str, path: str, device: torch.device, longest: int) -> None:
+    def __init__(self, system: str, path: str, device: torch.device, longest: int, sequences: int = 1) -> None:
         import llama_cpp
+        from llama_cpp import _internals, _logger
 
-        threads = torch.get_num_threads()
-        self._logits = llama_cpp.llama_get_logits_ith
-        self._model = llama_cpp.Llama(
-            path,
-            n_ctx=longest,
-            n_threads=threads,
-            n_threads_batch=threads,
-            n_gpu_layers=-1 if device.type == "cuda" else 0,
-            split_mode=llama_cpp.LLAMA_SPLIT_MODE_NONE if device.type == "cuda" else llama_cpp.LLAMA_SPLIT_MODE_LAYER,
-            main_gpu=device.index or 0,
-            flash_attn=SYSTEMS[system],
-            verbose=False,
-        )
+        _logger.set_verbose(False)
+        llama_cpp.llama_backend_init()
+        placement = llama_cpp.llama_model_default_params()
+        placement.n_gpu_layers = 999 if device.type == "cuda" else 0
+        if device.type == "cuda":
+            placement.split_mode = llama_cpp.LLAMA_SPLIT_MODE_NONE
+            placement.main_gpu = device.index or 0
+        settings = llama_cpp.llama_context_default_params()
+        settings.n_seq_max = sequences
+        settings.n_ctx = sequences * longest
+        settings.n_threads = settings.n_threads_batch = torch.get_num_threads()
+        settings.flash_attn_type = int(SYSTEMS[system])
+        self._model = _internals.LlamaModel(path_model=path, params=placement, verbose=False)
+        self._context = _internals.LlamaContext(model=self._model, params=settings, verbose=False)
+        self._batch = _internals.LlamaBatch(n_tokens=_BATCH_TOKENS, embd=0, n_seq_max=1, verbose=False)
+        self._sequences = sequences
+        self._position = 0
 
     def prefill(self, ids: Tensor) -> Tensor:
-        self._model.reset()
-        return self._forward(ids[0].tolist())
+        self._context.kv_cache_clear()
+        self._position = ids.shape[1]
+        for sequence, row in enumerate(ids.tolist()):
+            entries = [(token, position, sequence) for position, token in enumerate(row)]
+            for first in range(0, len(row), _BATCH_TOKENS):
+                logits = self._forward(entries[first : first + _BATCH_TOKENS], outputs=1)
+        return logits
 
     def step(self, token: int) -> Tensor:
-        return self._forward([token])
+        entries = [(token, self._position, sequence) for sequence in range(self._sequences)]
+        self._position += 1
+        return self._forward(entries, outputs=len(entries))
 
-    def _forward(self, ids: list[int]) -> Tensor:
-        self._model.eval(ids)
-        return torch.tensor(np.ctypeslib.as_array(self._logits(self._model.ctx, -1), (1, self._model.n_vocab())))
+    def _forward(self, entries: list[tuple[int, int, int]], outputs: int) -> Tensor:
+        """Read each token at its position of its sequence. Compute the last few's logits, and return the very last."""
+        batch = self._batch.batch
+        batch.n_tokens = len(entries)
+        for at, (token, position, sequence) in enumerate(entries):
+            batch.token[at] = token
+            batch.pos[at] = position
+            batch.seq_id[at][0] = sequence
+            batch.n_seq_id[at] = 1
+            batch.logits[at] = at >= len(entries) - outputs
+        self._context.decode(self._batch)
+        return torch.tensor(np.ctypeslib.as_array(self._context.get_logits_ith(-1), (1, self._model.n_vocab())))

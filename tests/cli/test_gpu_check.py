@@ -17,7 +17,7 @@ from hybridmem.eval.bench import gpu_table
 
 ROOT = Path(__file__).parents[2]
 IMAGE = "torch triton transformers peft safetensors typer rich pyyaml matplotlib pytest hypothesis"
-PARTS = ["tests", "kernels", "latency", "fp8", "long", "training", "lifecycle"]
+PARTS = ["tests", "kernels", "latency", "fp8", "long", "throughput", "training", "lifecycle"]
 # Importing torch takes longer than any part does on `tiny`, so each part, and each of its trials, is forked.
 FORKING = """
 import builtins, os, runpy, subprocess, sys, tempfile, traceback

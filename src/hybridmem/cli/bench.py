@@ -20,6 +20,7 @@ from hybridmem.errors import HybridmemError, InputError
 from hybridmem.host.files import write_atomically
 
 _LONGEST = 1 << 26
+_MOST_SESSIONS = 64
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
 
 Report = dict[str, Any]
@@ -55,6 +56,54 @@ def latency(
         with writing_to(out):
             write_atomically(out / "latency.png", bench.plot(report), private=False)
         note(f"Wrote latency.json and latency.png in {out}.")
+
+
+@app.command()
+@with_options
+def throughput(
+    options: Options,
+    sessions: Annotated[str, typer.Option(metavar="N,N", help="How many run at once.")] = "1,8,32",
+    lengths: Annotated[str, typer.Option(metavar="N,N", help="Of each session's context.")] = "64,2K",
+    systems: Annotated[str, typer.Option(metavar="NAMES", help="Also: server, llama.cpp.")] = "engine,transformers",
+    url: Annotated[list[str] | None, typer.Option(metavar="NAME=URL", help="A running OpenAI-style server.")] = None,
+    decode_tokens: Annotated[int | None, typer.Option(min=1, help="Of each reply. Default: one chunk.")] = None,
+    pretrained: Annotated[bool, typer.Option(help="Load a preset's real weights, as a server always does.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write throughput.json and .png here.")] = None,
+) -> None:
+    """Time many learning sessions at once, against batched generation with full attention."""
+    counts = [_length(text) for text in sessions.split(",")]
+    parsed = [_length(text) for text in lengths.split(",")]
+    urls = {name: address.rstrip("/") for name, _, address in (text.partition("=") for text in url or ())}
+    if max(counts) > _MOST_SESSIONS or not all(re.match("https?://", address) for address in urls.values()):
+        raise InputError(f"Give at most {_MOST_SESSIONS} sessions, and a server as in --url old=http://HOST:PORT/v1.")
+    config = options.resolve(options.memory)
+    if out:
+        require("plot", "matplotlib")
+    from hybridmem.eval.bench import throughput as bench
+    from hybridmem.eval.bench.latency import with_random_weights
+
+    if not (pretrained or urls or "server" in names(systems)):
+        config = with_random_weights(config)
+    arguments = config, options.device, options.backend, counts, parsed, names(systems), urls, decode_tokens
+    report = _run(options, out, "throughput.json", partial(bench.measure, *arguments), _print_throughput)
+    if out:
+        with writing_to(out):
+            write_atomically(out / "throughput.png", bench.plot(report), private=False)
+
+
+def _print_throughput(report: Report) -> None:
+    columns = {
+        "System": "{system}",
+        "Sessions": "{sessions}",
+        "Context": "{context_tokens:,}",
+        "Tokens": "{tokens:,}",
+        "Tok/s": "{tokens_per_s:,.1f}",
+        "First token p95 s": "{first_token_p95_s:.2f}",
+        "Token p95 ms": "{token_p95_ms:.0f}",
+        "Longest pause s": "{longest_pause_s:.2f}",
+        "MB each": "{session_mb:,.1f}",
+    }
+    _print_rows(report, report["rows"], columns)
 
 
 def _length(text: str) -> int:
