@@ -40,14 +40,16 @@ class Server:
 def serving(folder: Path, config: Config, device: str, backend: str, *more: str) -> Iterator[Server]:
     """Serves the memories in `folder / "memories"`, which never sleep. `more` are further flags."""
     (folder / "config.json").write_text(json.dumps(asdict(config)))
-    (folder / "keys.json").write_text(json.dumps({(key := token_hex(16)): "*"}))
+    key = token_hex(16)
+    (folder / "keys.json").write_text(json.dumps({key: "*"}))
     flags = {"config": folder / "config.json", "keys": folder / "keys.json", "memory": folder / "memories"}
     command = [sys.executable, "-m", "hybridmem", "serve", "--json", "--port=0", "--idle-seconds=0"]
     command += [f"--{name}={value}" for name, value in (flags | {"device": device, "backend": backend}).items()]
     with subprocess.Popen([*command, *more], stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
-            if not (announced := "".join(process.stdout.readline() for _ in range(3))):
+            announced = "".join(process.stdout.readline() for _ in range(3))
+            if not announced:
                 raise HybridmemError(f"The server did not start, and gave status {process.wait()}.")
             yield Server(urlsplit(json.loads(announced)["url"]).port, key)
         except (OSError, HTTPException) as error:

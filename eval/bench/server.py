@@ -22,7 +22,8 @@ from hybridmem.eval.serving import Server, serving
 from hybridmem.host.progress import Progress
 from hybridmem.store.memory import Memory
 
-_LARGE_CHARACTERS, _PATIENCE_SECONDS = 100_000, 1.0
+_LARGE_CHARACTERS = 100_000
+_PATIENCE_SECONDS = 1.0
 _REPLY_TOKENS = 8
 
 
@@ -35,7 +36,8 @@ def measure(
 ) -> dict[str, Any]:
     """Each client has its own memory, and signs each message with that memory's name."""
     patient = [f"short{number}" for number in range(clients - abandoning)]
-    impatient, answered = [f"large{number}" for number in range(abandoning)], set[str]()
+    impatient = [f"large{number}" for number in range(abandoning)]
+    answered = set[str]()
     with tempfile.TemporaryDirectory(prefix="hybridmem-bench-") as scratch:
         progress("Starting the server", 0, 1)
         with serving(Path(scratch), config, device, backend, f"--max-queue={max(2 * clients, 64)}") as server:
@@ -73,9 +75,11 @@ def _round_trips(
 
     def converse(name: str) -> None:
         for _ in range(rounds):
-            text, began = f"{name} says {token_hex(4)}.", time.perf_counter()
+            text = f"{name} says {token_hex(4)}."
+            began = time.perf_counter()
             with closing(_send(server, name, text)) as connection:
-                body = (response := connection.getresponse()).read()
+                response = connection.getresponse()
+                body = response.read()
             if response.status != 200:
                 raise HybridmemError(f"A short request got status {response.status}: {body.decode()}")
             seconds.append(time.perf_counter() - began)
@@ -91,12 +95,15 @@ def _round_trips(
 @contextmanager
 def _abandoning(server: Server, names: Sequence[str]) -> Iterator[list[str]]:
     """Each sends a large request, hangs up, and sends another. Gives their signatures."""
-    prose, over, sent = " ".join(texts.load("generic")["audit"]), threading.Event(), list[str]()
+    prose = " ".join(texts.load("generic")["audit"])
+    over = threading.Event()
+    sent = list[str]()
     filler = (prose * (_LARGE_CHARACTERS // len(prose) + 1))[:_LARGE_CHARACTERS]
 
     def pester(name: str) -> None:
         while True:
-            signature, status = f"{name} says {token_hex(4)}.", 200
+            signature = f"{name} says {token_hex(4)}."
+            status = 200
             with closing(_send(server, name, f"{signature}\n{filler}")) as connection:
                 if select.select([connection.sock], [], [], _PATIENCE_SECONDS)[0]:
                     status = connection.getresponse().status

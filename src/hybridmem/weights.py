@@ -90,7 +90,8 @@ def truncate(term: LowRank, rank: int, metric: Tensor | None = None) -> tuple[Lo
     basis, mix = torch.linalg.qr(term.b)
     core = mix @ (term.a if metric is None else metric)
     energy, directions = torch.linalg.eigh(core.double() @ core.double().T)
-    energy, directions = energy.flip(0).clamp_min(0), directions.flip(1).to(basis.dtype)
+    energy = energy.flip(0).clamp_min(0)
+    directions = directions.flip(1).to(basis.dtype)
     # Directions that hold only rounding noise would make a short session's delta as large as a book's.
     keep = max(1, min(rank, int((energy > energy[0] * 1e-10).sum())))
     error = (energy[keep:].sum() / energy.sum().clamp_min(1e-300)).sqrt()

@@ -13,14 +13,15 @@ def test_figures_follow_from_when_the_tokens_came():
 @pytest.mark.parametrize("systems", ["engine,transformers", pytest.param("server", marks=pytest.mark.slow)])
 def test_each_system_writes_every_token_of_every_session(run, tmp_path, systems):
     flags = "--preset=tiny", "--sessions=1,3", "--lengths=20", "--decode-tokens=5", f"--systems={systems}"
-    rows = run("bench", "throughput", *flags, "--out", tmp_path)["rows"]
+    rows = run("bench", "throughput", *flags, "--out", tmp_path, "--json")["rows"]
     wanted = [(name, count, 5 * count) for name in systems.split(",") for count in (1, 3)]
     assert [(row["system"], row["sessions"], row["tokens"]) for row in rows] == wanted
     assert (tmp_path / "throughput.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
-    ("flag", "cause"), [("--systems=vllm", "no system 'vllm'"), ("--sessions=65", "at most 64"), ("--url=a", "as in --url")]
+    ("flag", "cause"),
+    [("--systems=vllm", "no system 'vllm'"), ("--sessions=65", "at most 64"), ("--url=a", "as in --url")],
 )
 def test_what_cannot_be_timed_is_refused(run, flag, cause):
     assert cause in run("bench", "throughput", "--preset=tiny", flag, status=2)

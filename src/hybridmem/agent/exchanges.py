@@ -172,10 +172,13 @@ def _pieces(
         exchange.answer = answer
 
     # A tool's result is no question for the memory.
-    recall, template = "none" if exchange.turns[-1].role == tools.RESULT else exchange.recall, runtime.template
+    recall = "none" if exchange.turns[-1].role == tools.RESULT else exchange.recall
+    template = runtime.template
     if exchange.must_call is not None:
-        recall, conversation = "none", replace(conversation, opening=tuple(template.call_opening(exchange.must_call)))
-    generator, usage = torch.Generator().manual_seed(exchange.seed), exchange.usage
+        recall = "none"
+        conversation = replace(conversation, opening=tuple(template.call_opening(exchange.must_call)))
+    generator = torch.Generator().manual_seed(exchange.seed)
+    usage = exchange.usage
     pieces = asking.reply(runtime, moment, recall, conversation, turns, exchange.sampling, generator, usage, settle)
     pieces = _until(pieces, exchange.stops, usage)
     if not conversation.has_tools:
@@ -189,8 +192,10 @@ def _until(pieces: Iterator[str], stops: Sequence[str], usage: Usage) -> Iterato
     held = ""
     for piece in pieces:
         held += piece
-        if found := [at for stop in stops if (at := held.find(stop)) >= 0]:
-            usage.cut_short, held = False, held[: min(found)]
+        found = [held.index(stop) for stop in stops if stop in held]
+        if found:
+            usage.cut_short = False
+            held = held[: min(found)]
             break
         safe = next((at for at in range(len(held)) if any(stop.startswith(held[at:]) for stop in stops)), len(held))
         if safe or not piece:

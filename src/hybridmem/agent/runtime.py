@@ -33,14 +33,17 @@ _RECITED_AT_ONCE = 32
 
 class Runtime:
     def __init__(self, memory: Memory | None, config: Config, device: str, backend: str, progress: Progress) -> None:
-        self._memory, self.config, self.progress = memory, config, progress
-        self._device, self._backend = device, backend
+        self._memory = memory
+        self.config = config
+        self.progress = progress
+        self._device = device
+        self._backend = backend
         self.engine = Engine()
         self._lender: Runtime | None = None
         self._initial: dict[tuple[int, str], Model] = {}
         self._bases: dict[str, loading.Base] = {}
         self._loaded: tuple[str | None, Adapter] = (None, Adapter())
-        self._recited: tuple[Moment | None, dict[Slot, str]] = (None, {})
+        self._recited: dict[Moment, dict[Slot, str]] = {}
 
     def beside(self, memory: Memory | None, config: Config) -> "Runtime":
         """Another memory or config on this one's copy of the base."""
@@ -87,7 +90,8 @@ class Runtime:
         if not own or own.config.init != self.config.init:
             return initialisation.read(init_files.find(self.config.init))
         with suppress(InputError):
-            if (kept := initialisation.read(self.memory.init)).digest == own.init:
+            kept = initialisation.read(self.memory.init)
+            if kept.digest == own.init:
                 return kept
         raise DamageError(f"{self.memory.init} is missing or damaged.")
 
@@ -121,16 +125,16 @@ class Runtime:
 
     def recite(self, moment: Moment, slots: Sequence[Slot]) -> list[str]:
         """What each slot's adapter says. A slot always says the same, so it is asked once until the head moves."""
-        if (recited := self._recited)[0] != moment:
-            self._recited = recited = moment, {}
-        missing = list(dict.fromkeys(slot for slot in slots if slot not in recited[1]))
+        recited = self._recited.get(moment, {})
+        self._recited = {moment: recited}
+        missing = list(dict.fromkeys(slot for slot in slots if slot not in recited))
         for first in range(0, len(missing), _RECITED_AT_ONCE):
             self.progress("Reciting", first, len(missing))
             batch = missing[first : first + _RECITED_AT_ONCE]
             adapters = {digest: self.slot_adapter(digest) for digest in {slot.adapter for slot in batch} if digest}
             said = self.reciter.recite([(adapters[slot.adapter or ""], slot.number) for slot in batch])
-            recited[1].update(zip(batch, said, strict=True))
-        return [recited[1][slot] for slot in slots]
+            recited.update(zip(batch, said, strict=True))
+        return [recited[slot] for slot in slots]
 
     def slot_adapter(self, digest: str) -> Delta:
         return weights.unflatten(blobs.read(self.memory.adapter_file(digest), digest), "")

@@ -40,8 +40,12 @@ class Session:
         self.id = secrets.token_hex(8)
         self.last: Answer | None = None
         """The latest reply that ran to its end, with whether it was remembered and from where."""
-        self._runtime, self._journal, self._recall = runtime, runtime.memory.journal, recall
-        self._seed, self._turns, self._open = seed, turns, True
+        self._runtime = runtime
+        self._journal = runtime.memory.journal
+        self._recall = recall
+        self._seed = seed
+        self._turns = turns
+        self._open = True
         self._lock: BaseFileLock | None = None
         self._stored: EpisodeSummary | None = None
         self._restart()
@@ -51,10 +55,12 @@ class Session:
         journal = runtime.memory.journal
         name = runtime.memory.archive.resolve(name)
         lock = journal.claim(name) if journal.draft(name) else None
-        if lock is None or (draft := journal.draft(name)) is None:
+        draft = journal.draft(name)
+        if lock is None or draft is None:
             raise InputError(f"{name} is not an open session. `hybridmem log` lists those.")
         session = cls(runtime, recall, draft.seed, draft.turns)
-        session.id, session._lock = name, lock
+        session.id = name
+        session._lock = lock
         session._load()
         return session
 
@@ -125,7 +131,9 @@ class Session:
         self._check_open()
         self._drop_forgotten()
         other = Session(self._runtime, self._recall, self._seed, self.turns)
-        other._moment, other._conversation, other._read = self._moment, self._conversation, self._read
+        other._moment = self._moment
+        other._conversation = self._conversation
+        other._read = self._read
         other._fetched = list(self._fetched)
         other._record(0)
         return other
@@ -158,18 +166,22 @@ class Session:
 
     def _reply(self, said: Turn, sampling: Sampling) -> Iterator[str]:
         self._drop_forgotten()
-        number, self.last = len(self._turns) + 1, None
+        number = len(self._turns) + 1
+        self.last = None
         self._turns += [said, Turn("assistant", "")]
         self._record(number - 2)
         asked = self._turns[:number]
         unread = [*asked[self._read : -1], replace(said, content="\n\n".join([*self._fetched, said.content]))]
         self._conversation = self._conversation.after(unread, self._runtime.progress)
         # What was read back is for the model to answer from, and the memory's answerer would not see it.
-        recall, self._fetched = "none" if self._fetched else self._recall, []
-        self._read, text = number, ""
+        recall = "none" if self._fetched else self._recall
+        self._fetched = []
+        self._read = number
+        text = ""
         # Seeded for each turn, so that a resumed or forked session samples as the original would have.
         generator = torch.Generator().manual_seed((self._seed << 24) + number & (1 << 63) - 1)
-        noted, usage = list[Answer](), Usage()
+        noted = list[Answer]()
+        usage = Usage()
         for piece in asking.reply(
             self._runtime,
             self._moment,
@@ -202,17 +214,20 @@ class Session:
     def _restart(self) -> None:
         self._moment, _ = self._runtime.head()
         self._conversation = asking.open_conversation(self._runtime, self._moment, self._recall)
-        self._read, self._fetched = 0, []
+        self._read = 0
+        self._fetched = []
 
     def _drop_forgotten(self) -> None:
         """After a forget, the window and fast weights are made again with the new head, from the turns that remain."""
         if self._runtime.memory.moment().erasures == self._moment.erasures:
             return
-        if self._lock and (draft := self._journal.draft(self.id)):
+        draft = self._journal.draft(self.id) if self._lock else None
+        if draft:
             self._turns = draft.turns
         elif self._lock:
             self._lock.release()
-            self._lock, self._turns = None, []
+            self._lock = None
+            self._turns = []
         self._restart()
 
     def _reading(self, read: int) -> str:
@@ -224,10 +239,12 @@ class Session:
         """A saved state that is lost, older than the head or of format 1 is made again by reading the turns."""
         with suppress(DamageError, InputError):
             saved = blobs.read(self._journal.state_file(self.id))
-            reading, read = bytes(saved["reading"].tolist()).decode(), int(bytes(saved["read"].tolist()))
+            reading = bytes(saved["reading"].tolist()).decode()
+            read = int(bytes(saved["read"].tolist()))
             if reading == self._reading(read):
                 state = states.restore(self._conversation.model, saved)
-                self._conversation, self._read = replace(self._conversation, state=state), read
+                self._conversation = replace(self._conversation, state=state)
+                self._read = read
 
     def _check_open(self) -> None:
         if not self._open:

@@ -33,9 +33,12 @@ def chat(
     with show_progress() as progress:
         session = options.agent(options.folder, progress).session(system=system, recall=recall, resume=resume)
         if fork:
-            original, session = session, session.fork()
+            original = session
+            session = session.fork()
             original.save()
-    screen, turns, saved = sys.stderr if options.json else sys.stdout, [], None
+    screen = sys.stderr if options.json else sys.stdout
+    turns = []
+    saved = None
     with session:
         for message in _messages():
             if message == _SAVE:

@@ -39,7 +39,7 @@ def parts(preset: str, lengths: str, longest: str, out: Path) -> dict[str, Part]
     # The files are named, since others import packages that a GPU image lacks.
     tests = [str(path) for path in sorted(Path("tests").rglob("test_*.py")) if b"mark.on_gpu" in path.read_bytes()]
     once = "--repeats", "1", "--max-seconds", "300"
-    sessions = ["--sessions", "1,4", "--lengths", "32"] if preset == "tiny" else ["--sessions", "1,8,32", "--lengths", "2K"]
+    sessions = ["--sessions=1,4", "--lengths=32"] if preset == "tiny" else ["--sessions=1,8,32", "--lengths=2K"]
     recipe = resources.files("hybridmem.configs") / "recipes" / f"{preset}-8xh100.yaml"
     training = ["--config", str(recipe)] if recipe.is_file() else ["--set", "train.windows=4", "--steps", "1"]
     lifecycle = out / "lifecycle.json"

@@ -23,7 +23,8 @@ def mcp(
     """Give the memory to an MCP client, as the tools remember, recall, list_notes and forget."""
     if not find_spec("mcp"):
         raise InputError("This needs the MCP SDK. Install hybridmem's `mcp` extra.")
-    config, folder = options.resolve(options.folder), options.folder.absolute()
+    config = options.resolve(options.folder)
+    folder = options.folder.absolute()
     from hybridmem.server.mcp import stdio
 
     def load() -> "Work":

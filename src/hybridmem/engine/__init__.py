@@ -1,1 +1,1 @@
-"""Text in and out: the chat template, reading a text, and a conversation as a value."""
+"""Text in and out: conversations, the step loop that batches them, and `session.study`, which prepares for sleep."""

@@ -193,9 +193,10 @@ class Engine:
         finally:
             for request in requests:
                 request.done = True
-            if not self._threads:
-                # No later step may come to let go of their states.
+            # There may be no later step to let go of their states.
+            if self._stepping.acquire(blocking=False):
                 self._active = [request for request in self._active if not request.done]
+                self._stepping.release()
 
     def _wait(self, request: Request) -> None:
         if self._threads:

@@ -31,7 +31,8 @@ def read_long(
     model: Model, state: State, ids: Sequence[int], progress: Progress, stage: str, want: Want = "loss"
 ) -> tuple[State, list[float], list[float]]:
     """`read` for one row, with progress: the new state, the losses and the surprises."""
-    loss, surprise = [], []
+    loss = []
+    surprise = []
     # A stride's last chunk goes through the suffix twice, so strides are long.
     stride = 16 * model.config.chunk
     for first in range(0, len(ids), stride):

@@ -8,7 +8,9 @@ from typing import Any
 
 from hybridmem.records import Turn
 
-OFFER, CALL, RESULT = "tools", "call", "tool"
+OFFER = "tools"
+CALL = "call"
+RESULT = "tool"
 """The roles of a first turn that lists the tools in JSON, of one call, and of what a tool gave."""
 TAG = "<tool_call>"
 
@@ -65,7 +67,9 @@ def without_calls(pieces: Iterator[str], opening: str, names: Collection[str], c
     """
     tag = opening.partition("{")[0].strip()
     anywhere = any(map(str.isalpha, tag))
-    marker, held, begun = tag or "{", "", False
+    marker = tag or "{"
+    held = ""
+    begun = False
     for piece in pieces:
         held += piece
         places = range(len(held)) if anywhere else () if begun else [len(held) - len(held.lstrip())]
@@ -73,22 +77,25 @@ def without_calls(pieces: Iterator[str], opening: str, names: Collection[str], c
         # The space before a call is no part of the text.
         safe = len(held[:safe].rstrip())
         yield held[:safe]
-        held, begun = held[safe:], begun or safe > 0
-    if (anywhere or not begun) and held.lstrip().startswith(marker) and (found := _calls(held, names)):
-        calls += found
-    elif held:
+        held = held[safe:]
+        begun = begun or safe > 0
+    if (anywhere or not begun) and held.lstrip().startswith(marker):
+        calls += _calls(held, names)
+    if held and not calls:
         yield held
 
 
 def _calls(text: str, names: Collection[str]) -> list[Call]:
     """None, unless every JSON object in the text calls one of these."""
-    found, end = list[Call](), 0
+    found = list[Call]()
+    end = 0
     # Python's decoder takes NaN, which is no JSON.
     decoder = json.JSONDecoder(parse_constant=int)
     with suppress(ValueError, RecursionError):
-        while (start := text.find("{", end)) >= 0:
-            value, end = decoder.raw_decode(text, start)
-            name, arguments = value.get("name"), value.get("parameters", value.get("arguments", {}))
+        while "{" in text[end:]:
+            value, end = decoder.raw_decode(text, text.index("{", end))
+            name = value.get("name")
+            arguments = value.get("parameters", value.get("arguments", {}))
             if not (isinstance(name, str) and name in names and isinstance(arguments, dict)):
                 return []
             found.append(Call(name, arguments))

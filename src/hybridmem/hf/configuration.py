@@ -29,8 +29,11 @@ class HybridmemConfig(PreTrainedConfig):
             raise InputError(
                 f"This model has format {format}, and this release reads up to {FORMAT}. Upgrade hybridmem."
             )
-        self.base, self.settings, self.learned = base or {}, settings or {}, learned or {}
-        self.learning, self.format = learning, format
+        self.base = base or {}
+        self.settings = settings or {}
+        self.learned = learned or {}
+        self.learning = learning
+        self.format = format
         super().__init__(**others)
         # Whoever has the config is about to look its model up. Any earlier, this import would be circular.
         import_module("hybridmem.hf.modeling")

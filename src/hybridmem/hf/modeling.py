@@ -93,8 +93,10 @@ class HybridmemForCausalLM(PreTrainedModel, GenerationMixin):
         """From the parameters as they are now, since the model may have been moved or cast."""
         held = {name: tensor.detach() for name, tensor in self.state_dict().items()}
         base = {name: tensor for name, tensor in held.items() if not name.startswith(_LEARNED)}
-        device, dtype = base[EMBEDDING].device, base[EMBEDDING].dtype
-        settings, shape = override(Config(), self.config.settings), loading.architecture(self.model.config)
+        device = base[EMBEDDING].device
+        dtype = base[EMBEDDING].dtype
+        settings = override(Config(), self.config.settings)
+        shape = loading.architecture(self.model.config)
         model = initialisation.apply(
             Model(settings, shape, base, ops.select("auto", device, dtype), fingerprint=""),
             {name: held[_LEARNED + _flat(name)].float() for name in self.config.learned},
@@ -132,7 +134,8 @@ def convert(base: loading.Base, model: Model, init: initialisation.Init | None) 
     learned = (
         initialisation.neutral_rules(model) | rules | weights.flatten(weights.add([model.lora, model.adapter]), "")
     )
-    described, stops = base.description.to_dict(), sorted(base.stops)
+    described = base.description.to_dict()
+    stops = sorted(base.stops)
     config = HybridmemConfig(
         described,
         {key: value for key, value in asdict(model.config).items() if key not in ("dtype", "sleep", "train")},

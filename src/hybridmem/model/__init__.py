@@ -1,1 +1,4 @@
-"""The Llama: its maths, its state, the inner step and loading. Everything here speaks token ids."""
+"""The Llama: its maths, its state, the inner step and loading. Everything here speaks token ids.
+
+Read `llama`, `read`, `inner` and `rule` first. `trace` and `deltas` are what a session leaves for sleep.
+"""

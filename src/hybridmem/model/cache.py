@@ -41,7 +41,8 @@ def extend(cache: Cache | None, key: Tensor, value: Tensor, starts: Sequence[int
     if cache is None:
         blank = key.new_zeros(*key.shape[:2], sinks, key.shape[3])
         cache = Cache(key[:, :, :0], value[:, :, :0], blank, blank)
-    sink_key, sink_value = cache.sink_key, cache.sink_value
+    sink_key = cache.sink_key
+    sink_value = cache.sink_value
     if min(starts) < sinks:
         fresh = send(torch.arange(sinks) >= torch.tensor(starts)[:, None], key.device)[:, None, :, None]
         firsts = [-start for start in starts]

@@ -56,7 +56,8 @@ def generic_samples(base: Base, progress: Progress = silent) -> Tensor:
     openings = [base.tokenizer(text)["input_ids"] for text in texts.load("generic")["openings"]]
 
     def sample() -> dict[str, Tensor]:
-        generator, rows = torch.Generator().manual_seed(0), []
+        generator = torch.Generator().manual_seed(0)
+        rows = []
         for first in range(0, len(openings), _BATCH):
             progress("Sampling generic text (once for each model)", first, len(openings))
             batch = openings[first : first + _BATCH]
@@ -102,7 +103,8 @@ def with_stand_in_statistics(model: Model) -> Model:
 
 @torch.no_grad()
 def _measure(model: Model, samples: Tensor, chat_start: int, progress: Progress) -> dict[str, Tensor]:
-    keys, predictions = [], []
+    keys = []
+    predictions = []
     for first in range(0, len(samples), _MEASURED_AT_ONCE):
         progress("Measuring statistics (once for each model)", first, len(samples))
         hidden, batch = _forward(model, samples[first : first + _MEASURED_AT_ONCE])
@@ -111,7 +113,8 @@ def _measure(model: Model, samples: Tensor, chat_start: int, progress: Progress)
     # A document without a BOS token may begin with any token at all.
     firsts = torch.cat([torch.tensor([chat_start]), samples[:, 0], samples[:, 1::32].flatten()])
     _, first_keys = _forward(model, firsts[:, None])
-    tensors, config = {"rarity": _rarity(model, torch.stack(predictions).mean(0), samples[:8])}, model.config.fast
+    tensors = {"rarity": _rarity(model, torch.stack(predictions).mean(0), samples[:8])}
+    config = model.config.fast
     for name in model.fast_names:
         ordinary = torch.cat([batch[name][:, 1:] for batch in keys]).flatten(0, 1)
         statistics = whitening.estimate(ordinary, first_keys[name][:, 0], config.whiten_rank, config.damping)
@@ -134,7 +137,8 @@ def _rarity(model: Model, frequency: Tensor, samples: Tensor) -> Tensor:
     The scale lets one floor in the gate serve every base.
     """
     information = -frequency.clamp_min(1e-9).log()
-    rarity, weighted = (information - frequency @ information).relu(), []
+    rarity = (information - frequency @ information).relu()
+    weighted = []
     zero = torch.zeros((), device=model.device)
     config = replace(model.config, inner_vocabulary=0)
     still = replace(model, config=config, rules=dict.fromkeys(model.fast_names, rule.Rule(zero, zero, zero, None)))

@@ -19,7 +19,9 @@ _FINGERPRINT_SAMPLES = 4096
 
 def shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
     """Every tensor that a model with this config needs."""
-    hidden, inner, vocabulary = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
+    hidden = config["hidden_size"]
+    inner = config["intermediate_size"]
+    vocabulary = config["vocab_size"]
     wide, narrow = (config[f"num_{kind}_heads"] * config["head_dim"] for kind in ("attention", "key_value"))
     matrices = {
         "self_attn.q_proj": (wide, hidden),
@@ -46,7 +48,8 @@ def shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
 
 
 def _has_bias(config: Mapping[str, Any], matrix: str) -> bool:
-    family, attends = config["model_type"], matrix.startswith("self_attn")
+    family = config["model_type"]
+    attends = matrix.startswith("self_attn")
     if family == "qwen2":
         return attends and not matrix.endswith("o_proj")
     return bool(

@@ -95,11 +95,11 @@ def neutral_rules(model: Model) -> dict[str, Tensor]:
 
 def apply(model: Model, tensors: Mapping[str, Tensor]) -> Model:
     """Differentiable, since training and serving both come through here."""
-    dense = {
-        key: (model.weights[key] + delta).to(model.dtype)
-        for name, delta in tensors.items()
-        if name.endswith(DENSE) and (key := f"{name.removesuffix(DENSE)}.weight")
-    }
+    dense = {}
+    for name, delta in tensors.items():
+        if name.endswith(DENSE):
+            key = f"{name.removesuffix(DENSE)}.weight"
+            dense[key] = (model.weights[key] + delta).to(model.dtype)
     rules = {name: _rule(model, name, tensors) for name in model.fast_names if f"{name}.rate" in tensors}
     lora = weights.add([model.lora, weights.move(weights.unflatten(tensors, ""), model.device, model.dtype)])
     return replace(model, weights={**model.weights, **dense}, rules={**model.rules, **rules}, lora=lora)

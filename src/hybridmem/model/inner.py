@@ -36,20 +36,22 @@ def learn_chunk(
         normed = llama.final_norm(model, hidden)
     # The loss is summed, so that a token counts the same in a short chunk as in a full one.
     error: Tensor | None
-    if sampled := sampled_head.in_use(model):
+    sampled = sampled_head.in_use(model)
+    if sampled:
         loss, error = sampled_head.loss_and_error(model, normed.detach(), targets, span.counts)
     else:
         loss, error = llama.head_loss(model, normed if order == 2 else normed.detach(), targets, gradient=True)
     outputs = [output for _, output in taps.values()]
-    found = torch.autograd.grad(normed, outputs, error, retain_graph=order > 0, create_graph=order == 2)
-    errors = dict(zip(taps, found, strict=True))
+    grad_outputs = torch.autograd.grad(normed, outputs, error, retain_graph=order > 0, create_graph=order == 2)
+    errors = dict(zip(taps, grad_outputs, strict=True))
     keys = {name: key if order == 2 else key.detach() for name, (key, _) in taps.items()}
     written = {name: model.rules[name].condition(model.ops, key, ids, targets, loss) for name, key in keys.items()}
     if order == 1 and error is not None:
         # The loss's gradient is at hand, which spares the head a backward pass.
         loss = loss + ((normed - normed.detach()) * error).sum(-1)
     if order == 0:
-        hidden, updated = hidden.detach(), tuple(Cache(*(part.detach() for part in cache)) for cache in updated)
+        hidden = hidden.detach()
+        updated = tuple(Cache(*(part.detach() for part in cache)) for cache in updated)
     chunk = Chunk(hidden, None if sampled else loss, _surprise(model, span, keys, errors), updated)
     return chunk, step(model, state, written, errors, active=(targets != NO_TARGET).any(1))
 

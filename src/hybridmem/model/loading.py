@@ -165,10 +165,12 @@ def _head_dim(description: Any) -> int:
 
 
 def architecture(description: Any) -> Architecture:
-    kind, dim = description.rope_parameters["rope_type"], _head_dim(description)
+    kind = description.rope_parameters["rope_type"]
+    dim = _head_dim(description)
     # Dynamic scaling starts past the trained length, which a window never reaches.
     if kind in ("default", "dynamic"):
-        frequencies, gain = 1 / description.rope_parameters["rope_theta"] ** (torch.arange(0, dim, 2) / dim), 1.0
+        frequencies = 1 / description.rope_parameters["rope_theta"] ** (torch.arange(0, dim, 2) / dim)
+        gain = 1.0
     elif kind in ("llama3", "linear", "yarn"):
         from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 

@@ -61,7 +61,9 @@ def run(model: Model, layers: range, x: Tensor, packed: Pack) -> Tensor:
     def attend(
         query: Tensor, key: Tensor, value: Tensor, start: Tensor, window: int, sinks: Sinks | None, *_: int
     ) -> Tensor:
-        key, value, first = spread(key), spread(value), slice(model.config.sinks)
+        key = spread(key)
+        value = spread(value)
+        first = slice(model.config.sinks)
         sinks = sinks and Sinks(spread(sinks.query), key[:, :, first], value[:, :, first])
         output = model.ops.window_attention(spread(query), key, value, start.expand(count), window, sinks)
         output = pick(output.transpose(1, 2).reshape(1, count * longest, -1), packed.owners)
@@ -80,7 +82,8 @@ def run_prefix(model: Model, packed: Pack) -> Tensor:
 
 def run_masked(model: Model, packed: Pack) -> Tensor:
     """The final hidden states, with one mask over the pack: for rows that repeat too much to be taken apart."""
-    count, longest = packed.ids.shape[1], packed.rows.shape[1]
+    count = packed.ids.shape[1]
+    longest = packed.rows.shape[1]
     places = torch.arange(longest, device=model.device)
     own = packed.rows[packed.owners // longest].where(places <= packed.positions.T, count)
     bias = torch.full((count, count + 1), -torch.inf, device=model.device).scatter_(1, own, 0.0)[:, :-1].to(model.dtype)
@@ -90,7 +93,8 @@ def run_masked(model: Model, packed: Pack) -> Tensor:
         scores = query.unflatten(1, (key.shape[1], -1)).flatten(2, 3) * query.shape[-1] ** -0.5 @ key.mT
         return ((scores.unflatten(2, (-1, count)) + bias).softmax(-1).flatten(2, 3) @ value).view(query.shape)
 
-    model, layers = replace(model, ops=replace(model.ops, window_attention=attend)), range(model.architecture.layers)
+    model = replace(model, ops=replace(model.ops, window_attention=attend))
+    layers = range(model.architecture.layers)
     span = llama.Span([0], [count], packed.owners.new_zeros(1), *llama.rotations(model, packed.positions, 0))
     x, _ = llama.blocks(model, layers, llama.embed(model, packed.ids), span, [None] * len(layers))
     return llama.final_norm(model, x)

@@ -182,5 +182,6 @@ def _kept(sources: Sequence[Tensor], rounding: Rounding, make: Callable[[], roun
 def _groups(weights: Mapping[str, Tensor]) -> Iterator[tuple[str, ...]]:
     for key in weights:
         for parts in (QKV, GATE_UP):
-            if key.endswith(first := f"{parts[0]}.weight"):
+            first = f"{parts[0]}.weight"
+            if key.endswith(first):
                 yield tuple(key.removesuffix(first) + part for part in parts)

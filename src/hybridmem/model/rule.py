@@ -19,7 +19,7 @@ class Emphasis(NamedTuple):
     """How strongly each token is written. Most tokens add more noise to the weights than they are worth."""
 
     cues: Tensor
-    """[CUES]: a weight for each of the things that `weigh` knows of a token."""
+    """[CUES]: a weight for each of the things that `weigh` knows of a token, such as its loss and its rarity."""
     probe: Tensor
     """[in]: a weight for each feature of its key."""
     rarity: Tensor
@@ -27,7 +27,8 @@ class Emphasis(NamedTuple):
 
     def weigh(self, probed: Tensor, mean_square: Tensor, ids: Tensor, targets: Tensor, loss: Tensor) -> Tensor:
         """The first two are of each standardised key."""
-        seen, wanted = self.rarity[ids.clamp_min(0)], self.rarity[targets.clamp_min(0)]
+        seen = self.rarity[ids.clamp_min(0)]
+        wanted = self.rarity[targets.clamp_min(0)]
         size = mean_square.add(1e-3).log()
         cues = torch.stack([seen, wanted, seen * wanted, loss.log1p() - 1, size], dim=-1)
         strength = cues @ self.cues + probed
@@ -45,13 +46,15 @@ class Rule(NamedTuple):
         """The keys that a step is written to."""
         if self.whitening is None:
             return keys
-        deviation, directions = self.whitening.deviation, self.whitening.directions
+        deviation = self.whitening.deviation
+        directions = self.whitening.directions
         basis = directions if self.emphasis is None else torch.cat([directions, self.emphasis.probe[:, None]], dim=1)
         along, mean_square = ops.project_keys(keys, deviation, basis)
         # Outliers are scaled back, so that a first token cannot own a step.
         strength = _LARGEST_KEY * mean_square.clamp_min(_LARGEST_KEY**2).rsqrt()
         if self.emphasis is not None:
-            along, probed = along[..., :-1], along[..., -1]
+            probed = along[..., -1]
+            along = along[..., :-1]
             strength = strength * self.emphasis.weigh(probed * strength, mean_square * strength**2, ids, targets, loss)
         return ops.whiten(keys, deviation, directions, self.whitening.correction(along), strength)
 

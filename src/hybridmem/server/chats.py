@@ -54,7 +54,8 @@ class Chats:
             public, reply_is_private = self._private.public(name, turns, unseen)
         else:
             self._private.add(name, turns)
-            public, reply_is_private = [], True
+            public = []
+            reply_is_private = True
 
         def screen(reply: str) -> str:
             answered = [*turns, Turn("assistant", reply)]

@@ -31,19 +31,26 @@ def is_loopback(host: str) -> bool:
 
 
 def describe(error: Exception) -> tuple[int, dict[str, Any]]:
-    status, message, field = 500, "The server failed. Its log has the cause.", None
+    status = 500
+    message = "The server failed. Its log has the cause."
+    field = None
     if isinstance(error, HTTPException):
-        status, message = error.status_code, error.detail
+        status = error.status_code
+        message = error.detail
     elif isinstance(error, RequestValidationError) and isinstance(error.body, bytes):
         # FastAPI leaves a body of any other type unparsed.
-        status, message = 400, NOT_JSON
+        status = 400
+        message = NOT_JSON
     elif isinstance(error, RequestValidationError):
         fault = error.errors()[0]
         field = next((part for part in fault["loc"][1:] if isinstance(part, str)), None)
-        status, message = 400, f"{field or 'The body'}: {fault['msg']}."
+        status = 400
+        message = f"{field or 'The body'}: {fault['msg']}."
     elif isinstance(error, HybridmemError):
-        status, message = next(code for kind, code in _STATUS.items() if isinstance(error, kind)), str(error)
-    kind, code = "server_error" if status >= 500 else "invalid_request_error", _CODES.get(status)
+        status = next(code for kind, code in _STATUS.items() if isinstance(error, kind))
+        message = str(error)
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    code = _CODES.get(status)
     return status, {
         "error": {"message": message.encode(errors="replace").decode(), "type": kind, "param": field, "code": code}
     }
@@ -58,7 +65,8 @@ class Gatekeeper:
     """Runs before a body is read."""
 
     def __init__(self, app: ASGIApp, known: keys.Keys) -> None:
-        self._app, self._keys = app, known
+        self._app = app
+        self._keys = known
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         received = 0

@@ -184,7 +184,8 @@ class Learn(_Strict):
         return len(self.text or json.dumps(self.messages, ensure_ascii=False))
 
     def reading(self) -> Reading:
-        source, found = clean_text(self.source), Reading()
+        source = clean_text(self.source)
+        found = Reading()
         if (self.text is None) == (self.messages is None):
             raise InputError("Give either text or messages.")
         if self.messages is not None:

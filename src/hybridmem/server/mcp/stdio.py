@@ -20,7 +20,8 @@ _HANDSHAKE_SECONDS = 2
 
 def serve(load: Callable[[], "Work"]) -> None:
     """Until the client closes its end. `load` is slow. If it fails, the next call reports why, and tries again."""
-    lock, loaded = threading.Lock(), list["Work"]()
+    lock = threading.Lock()
+    loaded = list["Work"]()
 
     def once() -> "Work":
         with lock:
@@ -35,7 +36,9 @@ def serve(load: Callable[[], "Work"]) -> None:
     def start(_: Context, tool: str, arguments: tuple[Any, ...]) -> Future[Any]:
         return calls.submit(lambda: once().start(tool, arguments).result())
 
-    server, timer, calls = tools.create(start), threading.Timer(_HANDSHAKE_SECONDS, early), ThreadPoolExecutor()
+    server = tools.create(start)
+    timer = threading.Timer(_HANDSHAKE_SECONDS, early)
+    calls = ThreadPoolExecutor()
     timer.start()
     try:
         server.run("stdio")

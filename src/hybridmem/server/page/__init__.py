@@ -27,7 +27,8 @@ def add(app: FastAPI, memories: Memories) -> None:
 
     @app.get("/page/{name}", include_in_schema=False)
     def file(name: str) -> Response:
-        if (path := _FILES.get(name)) is None:
+        path = _FILES.get(name)
+        if path is None:
             raise HTTPException(404, "The page has no such file.")
         return Response(path.read_bytes(), media_type=_TYPES[path.suffix], headers=_HEADERS)
 

@@ -18,7 +18,8 @@ from hybridmem.server.memories import Memories
 
 
 async def stream(memories: Memories, name: str, request: Request, work: Callable[[Agent], Any]) -> Response:
-    loop, queue = asyncio.get_running_loop(), asyncio.Queue[dict[str, Any] | None]()
+    loop = asyncio.get_running_loop()
+    queue = asyncio.Queue[dict[str, Any] | None]()
 
     def watched(agent: Agent) -> Any:
         def progress(stage: str, done: int, total: int) -> None:
