@@ -179,7 +179,7 @@ def _over_http(runtime: Runtime, url: str, key: str, count: int, length: int, to
         headers = {"Content-Type": "application/json", "Authorization": f"Bearer {key}"}
         asked = time.perf_counter()
         times = []
-        usage = {}
+        usage: dict[str, int] = {}
         try:
             with urlopen(Request(f"{url}/chat/completions", json.dumps(body).encode(), headers)) as response:
                 for line in response:

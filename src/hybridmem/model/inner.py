@@ -72,7 +72,7 @@ def step(model: Model, state: State, keys: dict[str, Tensor], errors: dict[str, 
     norm = torch.stack(norms).norm(dim=0)
     finite = norm.isfinite()
     clipping = model.config.fast.clip / norm.clamp_min(model.config.fast.clip)
-    fast = {}
+    fast: dict[str, Fast | Young] = {}
     for name in keys:
         # Each gradient is freed as its step is taken.
         gradient = gradients.pop(name)
