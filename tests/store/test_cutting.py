@@ -53,9 +53,11 @@ def test_the_notes_that_stay_stand_where_they_are_said_to(text, gone, code):
     episode = document(text, code=code)
     notes = cutting.cut(episode)
     kept = [note for at, note in enumerate(notes) if at not in gone]
-    rest, positions = cutting.without(episode, kept, [note for at, note in enumerate(notes) if at in gone])
-    for note, (turn, start) in zip(kept, positions, strict=True):
-        assert rest.turns[turn].content.startswith(note.text, start)
+    rest, remnants = cutting.without(episode, kept, [note for at, note in enumerate(notes) if at in gone])
+    moved = [(note, shift) for remnant in remnants for run, shift in remnant.runs for note in run]
+    assert [note for note, _ in moved] == kept
+    for note, shift in moved:
+        assert rest.turns[0].content.startswith(note.text, note.start + shift)
 
 
 def test_speakers_take_turns_and_a_heading_is_no_speaker():

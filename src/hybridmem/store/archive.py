@@ -166,8 +166,12 @@ class Archive:
         speakers = tuple(dict.fromkeys([*episode.speakers, *sorted(cutting.speakers_of(episode))]))
         new = [notes[index] for index in compared.new]
         others = [notes[index] for index in sorted(set(range(len(notes))) - set(compared.new))]
-        rest, positions = cutting.without(replace(episode, speakers=speakers), new, others)
-        return rest, [replace(note, turn=turn, start=start) for note, (turn, start) in zip(new, positions, strict=True)]
+        rest, remnants = cutting.without(replace(episode, speakers=speakers), new, others)
+        moved = []
+        for turn, remnant in enumerate(remnants):
+            for run, shift in remnant.runs:
+                moved += [replace(note, turn=turn, start=note.start + shift) for note in run]
+        return rest, moved
 
     def _insert_new_notes(self, number: int, notes: Sequence[Note], compared: Comparison) -> None:
         """Store the new notes, each after the one that it followed as it was sent, and add them to the known ones."""

@@ -1,13 +1,13 @@
 """Cuts an episode into notes by its layout, with no model, and takes notes out of an episode again."""
 
 import re
-from bisect import bisect
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import regex
 
@@ -125,76 +125,59 @@ def _prose(text: str, speakers: Collection[str]) -> Iterator[tuple[int, int, str
         last_end = line.end()
 
 
-def without(episode: Episode, kept: Sequence[Note], lost: Sequence[Note]) -> tuple[Episode, list[tuple[int, int]]]:
-    """Take the `lost` notes out of an episode. Give the rest, and the turn and start that each `kept` note has in it.
+class Remnant(NamedTuple):
+    """What is left of a turn when notes are taken out of its episode."""
+
+    text: str
+    runs: list[tuple[Sequence[Note], int]]
+    """The notes that stay, in runs that each move by some number of characters."""
+    disturbed: Span
+    """The part of the text that may now be cut in another way."""
+
+
+def without(episode: Episode, kept: Sequence[Note], lost: Sequence[Note]) -> tuple[Episode, list[Remnant]]:
+    """Take the `lost` notes out of an episode. Give the rest, and how each of its turns came about.
 
     Nothing in the rest tells what was taken out, and it has a new id. A turn that loses all its notes goes.
     """
     spans = defaultdict(list)
     for note in lost:
         spans[note.turn].append((note.start, note.end))
-    kept_turns = []
-    turns: list[Turn] = []
-    positions = []
+    remnants = {}
     for number, notes in groupby(kept, attrgetter("turn")):
-        text, starts = _remove(episode.turns[number].content, spans[number], [note.start for note in notes])
-        positions += [(len(turns), start) for start in starts]
-        turns.append(Turn(episode.turns[number].role, text))
-        kept_turns.append(number)
-    times = tuple(episode.times[number] for number in kept_turns if episode.times)
-    offsets = tuple(episode.offsets[number] for number in kept_turns if episode.offsets)
-    date = episode.date if 0 in kept_turns else next(filter(None, times), episode.date)
-    rest = replace(episode, id=new_episode_id(), turns=tuple(turns), date=date, times=times, offsets=offsets)
-    return rest, positions
+        remnants[number] = _remove(episode.turns[number].content, spans[number], list(notes))
+    turns = tuple(Turn(episode.turns[number].role, remnant.text) for number, remnant in remnants.items())
+    times = tuple(episode.times[number] for number in remnants if episode.times)
+    offsets = tuple(episode.offsets[number] for number in remnants if episode.offsets)
+    date = episode.date if 0 in remnants else next(filter(None, times), episode.date)
+    rest = replace(episode, id=new_episode_id(), turns=turns, date=date, times=times, offsets=offsets)
+    return rest, list(remnants.values())
 
 
-def disturbed(
-    episode: Episode, rest: Episode, kept: Sequence[Note], lost: Sequence[Note], positions: Sequence[tuple[int, int]]
-) -> Iterator[tuple[int, int, int]]:
-    """Give the turn, start and end of each span of what `without` left that may now be cut in another way."""
-    if episode.code or speakers_of(episode) != speakers_of(rest):
-        yield from ((number, 0, len(turn.content)) for number, turn in enumerate(rest.turns))
-        return
-    place = attrgetter("turn", "start")
-    for turn, group in groupby(lost, attrgetter("turn")):
-        cuts = list(group)
-        before = bisect(kept, place(cuts[0]), key=place) - 1
-        after = bisect(kept, place(cuts[-1]), key=place)
-        has_before = before >= 0 and kept[before].turn == turn
-        has_after = after < len(kept) and kept[after].turn == turn
-        first = before if has_before else before + 1
-        if first == len(kept) or kept[first].turn != turn:
-            continue
-        number = positions[first][0]
-        text = rest.turns[number].content
-        opening = _BREAK_BEFORE.search(text, 0, positions[before][1]) if has_before else None
-        closing = _BREAK.search(text, positions[after][1]) if has_after else None
-        yield number, opening.end() if opening else 0, closing.start() if closing else len(text)
-
-
-def _remove(text: str, spans: Sequence[Span], starts: Sequence[int]) -> tuple[str, list[int]]:
-    """Remove the spans, and give the new value of each of `starts`. The widest break around a cut stays."""
+def _remove(text: str, spans: Sequence[Span], notes: Sequence[Note]) -> Remnant:
+    """Remove the spans from between a turn's `notes`. The widest gap around a cut stays."""
     if not spans:
-        return text, list(starts)
-    parts: list[str] = []
-    moved: list[int] = []
+        return Remnant(text, [(notes, 0)], (0, 0))
+    rest = ""
+    runs = []
     gaps: list[str] = []
-    size = 0
-    position = 0
-    for start, end in [*_widened(text, spans), (len(text), len(text))]:
-        between = text[position:start]
-        kept = between.strip()
+    pieces: list[Span] = []
+    starts = [note.start for note in notes]
+    for (_, start), (end, _) in pairwise([(0, 0), *_widened(text, spans), (len(text), len(text))]):
+        between = text[start:end]
+        piece = between.strip()
         indent = len(between) - len(between.lstrip())
         gaps.append(between[:indent])
-        if kept:
-            gap = max(reversed(gaps), key=lambda gap: (gap.count("\n"), bool(gap))) if parts else ""
-            while len(moved) < len(starts) and starts[len(moved)] < start:
-                moved.append(starts[len(moved)] - position - indent + size + len(gap))
-            parts += [gap, kept]
-            size += len(gap) + len(kept)
-            gaps = [between[indent + len(kept) :]]
-        position = end
-    return "".join(parts), moved
+        if piece and rest:
+            rest += max(reversed(gaps), key=lambda gap: (gap.count("\n"), bool(gap)))
+        if piece:
+            runs.append((notes[bisect_left(starts, start) : bisect_left(starts, end)], len(rest) - start - indent))
+            gaps = [between[indent + len(piece) :]]
+        pieces.append((len(rest), len(rest) + len(piece)))
+        rest += piece
+    opening = _BREAK_BEFORE.search(rest, 0, pieces[0][1])
+    closing = _BREAK.search(rest, pieces[-1][0] + 1)
+    return Remnant(rest, runs, (opening.end() if opening else 0, closing.start() if closing else len(rest)))
 
 
 def _widened(text: str, spans: Sequence[Span]) -> list[Span]:

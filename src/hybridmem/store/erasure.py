@@ -1,7 +1,6 @@
 """Erases what the plan of a forget lists, with every row that was derived from it."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -68,32 +67,39 @@ def erase(memory: Memory, request: Request, token: str | None = None) -> tuple[l
 
 
 def _shorten(memory: Memory, name: str, kept: Sequence[Note], lost: Sequence[Note]) -> Episode:
-    """Put what is left of an episode in its place, with the notes that it would have had by itself.
-
-    Most stay as they are. But near a cut two lines may now read as one, or a label or a speaker may have gone.
-    """
+    """Put what is left of an episode in its place, with the notes that it would have had by itself."""
     episode = memory.archive.episode(name)
     assert episode
-    rest, positions = cutting.without(episode, kept, lost)
+    rest, remnants = cutting.without(episode, kept, lost)
     if rest.is_document:
         rest = replace(rest, speakers=tuple(name for name in rest.speakers if name in rest.turns[0].content))
     number = memory.archive.shorten(name, rest)
-    placed = list(zip(kept, positions, strict=True))
-    moved = [(*position, note.number) for note, position in placed if position != (note.turn, note.start)]
-    memory.database.change_each("UPDATE notes SET turn = ?, start = ? WHERE number = ?", moved)
-
-    for turn, start, end in cutting.disturbed(episode, rest, kept, lost, positions):
-        first = bisect_left(positions, (turn, start))
-        last = bisect_left(positions, (turn, end))
-        by_end = {position[1] + len(note.text): note for note, position in placed[first:last]}
-        previous = kept[first - 1].number if first else None
-        for note in cutting.cut_span(rest, turn, start, end):
-            old = by_end.pop(note.end, None)
-            previous = old.number if old else memory.notebook.insert(number, note, previous, rest.said(turn))
-            if old and _has_changed(old, note, rest.turns[turn].content):
-                memory.notebook.rewrite(old.number, note)
-        memory.notebook.erase([note.number for note in by_end.values()])
+    all_disturbed = episode.code or cutting.speakers_of(episode) != cutting.speakers_of(rest)
+    for turn, remnant in enumerate(remnants):
+        start, end = (0, len(remnant.text)) if all_disturbed else remnant.disturbed
+        by_end = {}
+        for notes, shift in remnant.runs:
+            by_end |= {note.end + shift: note for note in notes if start <= note.start + shift < end}
+            if notes and (shift or notes[0].turn != turn):
+                statement = f"UPDATE notes SET turn = ?, start = start + ? WHERE number {AMONG}"
+                memory.database.change(statement, turn, shift, [note.number for note in notes])
+        if by_end:
+            _cut_again(memory, number, rest, cutting.cut_span(rest, turn, start, end), by_end)
     return rest
+
+
+def _cut_again(memory: Memory, number: int, rest: Episode, notes: Iterable[Note], by_end: dict[int, Note]) -> None:
+    """Make the stored notes near a cut, which are listed by where they now end, into `notes`.
+
+    Most stay as they are. But two lines may now read as one, and a label or a speaker may have gone with the cut.
+    """
+    previous = memory.database.value("SELECT previous FROM notes WHERE number = ?", by_end[min(by_end)].number)
+    for note in notes:
+        old = by_end.pop(note.end, None)
+        previous = old.number if old else memory.notebook.insert(number, note, previous, rest.said(note.turn))
+        if old and _has_changed(old, note, rest.turns[note.turn].content):
+            memory.notebook.rewrite(old.number, note)
+    memory.notebook.erase([note.number for note in by_end.values()])
 
 
 def _has_changed(old: Note, new: Note, text: str) -> bool:
