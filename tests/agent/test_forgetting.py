@@ -174,6 +174,17 @@ def test_a_rollback_holds_until_it_is_restored(agent, tmp_path, then):
     assert [decision.episode for decision in agent.sleep(rehearse=False).decisions] == [hen.id]
 
 
+def test_a_correction_does_not_show_the_words_that_it_corrects_while_those_are_rolled_back(agent):
+    (old,) = agent.remember(HEN).notes
+    agent.sleep(rehearse=False)
+    agent.remember("Our hen is called Peg.", replaces=old.id)
+    agent.rollback(0)
+    shown = agent.context("What is our hen called?").text
+    assert "Peg" in shown and "Dot" not in shown
+    agent.restore()
+    assert agent.notes().notes[0].corrects == HEN
+
+
 @pytest.mark.parametrize("forgets", [["PIN"], ["figs"], ["PIN", "figs"]])
 def test_a_rollback_holds_though_the_rebuild_of_a_forget_is_still_owed(agent, forgets):
     for text in (KITE, PIN, f"{HEN} I like figs."):

@@ -13,7 +13,7 @@ from servers import HTTP, KEY, post, user
 
 from hybridmem import Agent
 from hybridmem.agent import exchanges
-from hybridmem.records import Episode, Turn
+from hybridmem.records import Turn
 from support import slow, snapshot
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -28,6 +28,7 @@ class Telling:
     source: object = None
     deleted_by: int | None = None
     corrections: list["Telling"] = field(default_factory=list)
+    in_block: bool = False
 
 
 class Model:
@@ -49,6 +50,8 @@ class Model:
         return new
 
     def is_current(self, telling):
+        if telling.in_block:
+            return False
         deleted = telling.deleted_by is not None and telling.deleted_by not in self.rolled_back
         corrected = any(other.step not in self.rolled_back for other in telling.corrections if other in self.tellings)
         return not (deleted or corrected or telling.step in self.rolled_back)
@@ -66,9 +69,12 @@ class Model:
         self.head = version
 
     def forget(self, words):
-        steps = {telling.step for telling in self.tellings if telling.word in words}
-        self.tellings = [telling for telling in self.tellings if telling.word not in words]
-        self.forgotten.update(words)
+        self.erase([telling for telling in self.tellings if telling.word in words])
+
+    def erase(self, tellings):
+        steps = {telling.step for telling in tellings}
+        self.tellings = [telling for telling in self.tellings if telling not in tellings]
+        self.forgotten |= {telling.word for telling in tellings} - {telling.word for telling in self.tellings}
         if self.versions[self.head] & steps:
             self.to_rebuild |= self.versions[self.head] & {telling.step for telling in self.tellings}
         self.versions = {version: held for version, held in self.versions.items() if not held & steps}
@@ -98,7 +104,7 @@ class History:
         self.documents = {name: [] for name in self.paths}
         self.held = {name: {} for name in self.paths}
         self.removed = {name: [] for name in self.paths}
-        self.exported, self.client, self.made = [], [], 0
+        self.exported, self.client, self.blocks, self.made = [], [], [], 0
 
     def word(self):
         self.made += 1
@@ -115,6 +121,7 @@ class History:
         headers = {"Authorization": f"Bearer {KEY}", "X-Memory": self.name, "Accept": accept}
         response = HTTP.post(f"{self.served.url}/mcp", json=call, headers=headers)
         assert response.is_success and '"isError":true' not in response.text, response.text
+        return json.loads(response.text[response.text.index("{") :])["result"]["structuredContent"]
 
     def command(self, *arguments):
         return self.run(*arguments, "--memory", self.memory, "--preset", "tiny", "--json", stdin="y\n")
@@ -126,8 +133,9 @@ class History:
             path.write_text(text)
             self.random.choice([self.agent.learn, lambda path: self.command("learn", path)])(path)
         else:
-            upload = Episode("up.md", (Turn("document", text),))
-            self.served.memories.agent(self.name).learn_episodes([upload], upload="up.md")
+            headers = {"Authorization": f"Bearer {KEY}", "X-Memory": self.name}
+            address = f"{self.served.url}/v1/memory/upload?source=up.md&replace=true"
+            assert '"result"' in HTTP.post(address, content=text, headers=headers).text
         held = self.held[name]
         new = self.model.tell([word for word in self.documents[name] if word not in held], name)
         for word in set(held) - set(self.documents[name]):
@@ -198,6 +206,15 @@ class History:
         self.random.choice(ways)()
         return self.model.tell([word])[0]
 
+    def fold(self):
+        """A block has words of its own, and may repeat what was told elsewhere."""
+        told = [telling.word for telling in self.model.tellings if not telling.in_block]
+        words = [self.word(), *self.random.sample(told, min(len(told), self.random.randint(0, 1))), self.word()]
+        folded = self.mcp("fold", summary="", blocks=[{"title": "A log", "text": "\n".join(map(fact, words))}])
+        self.blocks.append(re.search("[0-9a-f]{16}", folded["summary"])[0])
+        for telling in self.model.tell(words, self.blocks[-1]):
+            telling.in_block = True
+
     def correct(self):
         once = [telling for telling in self.told_once() if self.model.is_current(telling)]
         if once:
@@ -213,7 +230,13 @@ class History:
 
     def rollback(self):
         version = self.random.choice(list(self.model.versions))
-        self.random.choice([self.agent.rollback, lambda to: self.http("rollback", version=to)])(version or 0)
+        ways = [
+            self.agent.rollback,
+            lambda to: self.command("rollback", to),
+            lambda to: self.http("rollback", version=to),
+            lambda to: self.http("move", version=to, head=self.model.head or 0),
+        ]
+        self.random.choice(ways)(version or 0)
         self.model.rollback(version)
 
     def restore(self):
@@ -221,9 +244,8 @@ class History:
         self.model.rolled_back -= {telling.step for telling in self.model.tellings}
 
     def forget_note(self, word=None):
-        listed = [telling.word for telling in self.model.tellings if telling.step not in self.model.rolled_back]
-        if listed:
-            word = word or self.random.choice(listed)
+        word = word or self.any_word()
+        if word:
             name = self.note_on(word).id
             ways = [
                 lambda: self.agent.forget(name, rebuild=False),
@@ -232,6 +254,37 @@ class History:
             ]
             self.random.choice(ways)()
             self.model.forget({word})
+
+    def forget_by_mcp(self):
+        word = self.any_word()
+        if word:
+            name = self.note_on(word).id
+            self.mcp("forget", note=name, token=self.mcp("forget", note=name, preview=True)["plan"]["token"])
+            self.model.forget({word})
+            self.await_rebuild()
+
+    def forget_on_the_page(self):
+        word = self.any_word()
+        if word and self.random.random() < 0.7:
+            asked = {"ids": [self.note_on(word).id]}
+            self.model.forget({word})
+        else:
+            asked = {"source": "upload:up.md"}
+            self.model.forget({telling.word for telling in self.model.tellings if telling.source == "upload"})
+        self.http("erase", **asked, token=self.http("erase/preview", **asked)["token"])
+        self.await_rebuild()
+
+    def forget_block(self):
+        blocks = [telling.source for telling in self.model.tellings if telling.in_block]
+        if blocks:
+            block = self.random.choice(blocks)
+            self.mcp("forget", note=block)
+            self.model.erase([telling for telling in self.model.tellings if telling.source == block])
+            self.await_rebuild()
+
+    def await_rebuild(self):
+        """MCP and the page rebuild in the background, and a sleep waits behind that."""
+        self.model.sleep(self.http("sleep", rehearse=False)["version"])
 
     def forget_matching(self):
         once = self.told_once()
@@ -255,8 +308,12 @@ class History:
         counts = Counter(telling.word for telling in self.model.tellings)
         return [telling for telling in self.model.tellings if counts[telling.word] == 1]
 
+    def any_word(self):
+        listed = [telling.word for telling in self.model.tellings if telling.step not in self.model.rolled_back]
+        return self.random.choice(listed) if listed else None
+
     def note_on(self, word):
-        return next(note for note in self.agent.notes(all=True).notes if word in note.text)
+        return self.random.choice([hit for hit in self.agent.search(word) if word in hit.text])
 
     def check(self):
         model, history = self.model, self.agent.log()
@@ -269,15 +326,20 @@ class History:
             set(model.versions) - {None},
         )
         assert not model.forgotten & set(words_in(str(b"".join(snapshot(self.memory).values()))))
+        for block in self.blocks:
+            words = [telling.word for telling in model.tellings if telling.source == block]
+            assert self.agent.memory.archive.block(block) is None or words
+            assert not words or words_in(self.mcp("read_block", block=block)["text"]) == words
         for telling in model.tellings[-6:]:
             shown = self.agent.context(f"Which item is {telling.word}?").text
             if telling.step in model.rolled_back and telling.word not in current:
                 assert telling.word not in shown
 
 
-TELLING = ["grow", "grow", "export", "talk", "session", "remember", "correct", "correct"]
+TELLING = ["grow", "grow", "export", "talk", "session", "remember", "correct", "correct", "fold"]
 SENDING_AGAIN = ["edit", "edit", "move", "learn_again", "regenerate", "restart"]
-UNDOING = ["rollback", "rollback", "restore", "forget_note", "forget_note", "forget_matching", "forget_source"]
+UNDOING = ["rollback", "rollback", "restore", "forget_note", "forget_matching", "forget_source"]
+UNDOING += ["forget_by_mcp", "forget_on_the_page", "forget_block"]
 STEPS = [*TELLING, *SENDING_AGAIN, *UNDOING, "sleep", "sleep", "sleep"]
 
 

@@ -39,8 +39,8 @@ _BEFORE = f"""SELECT iif(above.speaker != '', above.speaker || ': ', CASE above.
         WHEN 'user' THEN 'User: ' WHEN 'assistant' THEN 'Assistant: ' ELSE '' END)
         || substr(above.text, -{_BEFORE_CHARACTERS})
     FROM notes AS above WHERE above.number = notes.previous AND {is_usable("above", replies=True)}"""
-_CORRECTS = """SELECT old.text FROM corrections JOIN notes AS old ON old.number = earlier
-    WHERE later = notes.number ORDER BY earlier"""
+_CORRECTS = f"""SELECT old.text FROM corrections JOIN notes AS old ON old.number = earlier
+    WHERE later = notes.number AND old.episode NOT IN {UNDONE} ORDER BY earlier"""
 _WHOLE = _columns("notes.text", _is_current("notes"), _BEFORE, _CORRECTS)
 _WITHOUT_TEXT = _columns("''", _is_current("notes"), names="'', ''")
 _BARE = _columns("notes.text", "1")
