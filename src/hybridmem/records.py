@@ -33,22 +33,22 @@ class Turn:
 
 
 def clean_text(text: str) -> str:
-    """Unix line ends, composed accents, and U+FFFD for half a surrogate pair, which no tokenizer accepts."""
+    """Make line ends Unix's, compose accents, and replace half a surrogate pair, which no tokenizer accepts."""
     return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", re.sub("[\ud800-\udfff]", "\ufffd", text)))
 
 
 def timestamp(moment: datetime) -> str:
-    """In UTC and of one width, so that times sort as text. A time with no zone is taken as UTC."""
+    """Write a time in UTC and at one width, so that times sort as text. One with no zone is taken as UTC."""
     return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat(timespec="seconds")
 
 
 def offset(moment: datetime) -> int:
-    """Minutes ahead of UTC."""
+    """Count the minutes by which a time's zone is ahead of UTC."""
     return (moment.utcoffset() or timedelta()) // timedelta(minutes=1)
 
 
 def mark(before: str, turn: Turn) -> str:
-    """Stands for a conversation up to and including this turn, given the mark of what came before."""
+    """Hash a conversation up to and including this turn, given the hash of what came before."""
     return hashlib.sha256(json.dumps([before, turn.role, turn.content]).encode()).hexdigest()[:32]
 
 
@@ -192,7 +192,7 @@ class Note:
 
     @property
     def order(self) -> tuple[str, int]:
-        """Sorts notes as they were said."""
+        """Give the key that sorts notes as they were said."""
         return self.date, self.number
 
 
@@ -247,7 +247,7 @@ class Decision:
     statements: list[StatementDecision] = field(default_factory=list)
 
     def highlights(self, dropped: int = 5) -> list[StatementDecision]:
-        """All that was kept, best first, and the best of what was dropped. A book drops thousands."""
+        """List all that was kept, best first, and the best of what was dropped. A book drops thousands."""
         ranked = sorted(self.statements, key=lambda said: (said.action == "drop", -said.score))
         return ranked[: sum(said.action != "drop" for said in ranked) + dropped]
 

@@ -236,6 +236,15 @@ def test_an_edit_that_only_deletes_keeps_the_lines_around_it(agent, learn, layou
     assert search.find(agent._runtime.memory.database, "4471", 5)
 
 
+def test_a_conversation_that_one_import_has_twice_is_stored_once(agent, tmp_path):
+    dated = {"messages": [{"role": "user", "content": LYON}], "created_at": "2025-03-01"}
+    undated = {"messages": [{"role": "user", "content": TURIN}]}
+    (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, [dated, undated, undated, dated])))
+    report = agent.learn(tmp_path / "chats.jsonl")
+    assert current(agent) == [LYON, TURIN]
+    assert [item.source[-2:] for item in report.skipped] == ["#3", "#4"]
+
+
 def test_a_label_or_a_copy_is_no_edit(agent, learn, memory):
     learn(V1)
     assert not learn(V1, "copy.md").episodes

@@ -8,6 +8,8 @@ from contextlib import closing
 from dataclasses import asdict
 
 import pytest
+import safetensors.torch
+import torch
 
 from hybridmem import Agent
 from hybridmem.config import from_preset, override
@@ -121,9 +123,10 @@ def test_a_converted_model_gives_the_logits_of_its_memory(agent):
 
 
 def test_a_run_goes_on_from_its_shards_and_checkpoint_and_its_initialisation_loads(tmp_path):
-    plain, text = Agent(None, preset="tiny"), "The kiln is fired on Mondays."
+    plain = Agent(None, preset="tiny")
     assert [len(ids) for ids, _ in shards.read(OLD / "shards", plain._runtime.base.tokenizer)[1]] == [5341]
-    assert Agent(None, preset="tiny", init=OLD / "run").score(text).loss != plain.score(text).loss
+    loaded = safetensors.torch.load(Agent(None, preset="tiny", init=OLD / "run").runtime.init.to_bytes())
+    torch.testing.assert_close(loaded, safetensors.torch.load_file(OLD / "run/init.safetensors"), rtol=0, atol=0)
     config = override(from_preset("tiny"), {"train.windows": 4, "train.rank": 2})
     out = shutil.copytree(OLD / "run", tmp_path / "run")
     run = loop.train(loop.Job(config, [str(OLD / "shards")], out, 2, resume=True, device="cpu"), silent)

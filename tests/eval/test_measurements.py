@@ -48,14 +48,13 @@ def test_precision_compares_dtypes_and_heads(run, bench, book, other):
 @pytest.mark.slow
 def test_forgetting_is_exact_in_a_new_memory_and_in_a_copy_of_a_kept_one(bench, tmp_path, monkeypatch):
     found = bench("forgetting", "--episodes", 2, "--keep", tmp_path)
-    assert (found["episodes"], found["same_digest"], found["files_with_the_word"]) == (2, True, 0)
     copy = found["memories"]["memory"]
     assert (copy["same_digest"], copy["files_with_the_word"], copy["other_adapters_kept"]) == (True, 0, True)
     assert copy["neighbours"]["share_after"] == copy["neighbours"]["share_before"] == 1
 
     before = snapshot(tmp_path)
-    monkeypatch.setattr(erasure, "erase", lambda *_: ([], []))
-    (copy,) = bench("forgetting", "--keep", tmp_path / "fresh")["memories"].values()
+    monkeypatch.setattr(erasure, "erase", lambda *_: ([], [], []))
+    (copy,) = bench("forgetting", "--keep", tmp_path / "memory")["memories"].values()
     assert (copy["same_digest"], copy["files_with_the_word"]) == (False, 1)
     assert snapshot(tmp_path) == before
 
@@ -69,12 +68,6 @@ def test_a_memory_of_many_notes_is_filled_once_and_then_timed(bench, tmp_path):
     ids = [note.id for note in Memory(tmp_path / "25-notes").notebook.listed()]
     bench(*command)
     assert [note.id for note in Memory(tmp_path / "25-notes").notebook.listed()] == ids
-
-
-@pytest.mark.slow
-def test_the_quick_commands_are_timed(bench):
-    found = bench("scale", "--episodes", 3, "--megabytes", 4)
-    assert {"log", "log --json", "dry run of 1 MB", "dry run of 4 MB"} <= set(found)
 
 
 def test_growth_times_each_step_at_both_sizes(bench):

@@ -45,12 +45,12 @@ def test_the_format_is_found_by_content(saved):
     assert turns(saved(b"Just prose.", "notes.json")) == (Turn("document", "Just prose."),)
 
 
-def test_each_line_is_a_conversation_and_empty_or_repeated_ones_are_listed(saved):
+def test_each_line_is_a_conversation_and_empty_ones_are_listed(saved):
     said = [[("user", "One")], [("system", "Only me")], [("user", "Two")], [("user", "One")]]
     lines = [json.dumps({"messages": [{"role": role, "content": text} for role, text in one]}) for one in said]
     episodes, skipped = read_paths([saved("\n".join(lines).encode())])
-    assert [episode.turns[0].content for episode in episodes] == ["One", "Two"]
-    assert [item.source[-2:] for item in skipped] == ["#2", "#4"]
+    assert [episode.turns[0].content for episode in episodes] == ["One", "Two", "One"]
+    assert [item.source[-2:] for item in skipped] == ["#2"]
 
 
 @pytest.mark.parametrize(

@@ -69,5 +69,7 @@ def test_the_exact_identifier_comes_first(find, query):
 @given(anything)
 def test_terms_need_no_escaping_and_a_text_has_all_of_its_own(text):
     assert not any(mark in term for term in terms.indexed(text) for mark in '" \n\0')
-    assert terms.matches(text, f"before {text} after") == len(set(terms.exact(text)))
+    own = terms.matches(text, text)
+    assert terms.matches(f"{text} IT-204", f"before {text} after") == own
+    assert terms.matches(f"{text} IT-204", f"before {text} it-204") == own + 1
     assert terms.words(f"{text} Hen.").count("hen") == terms.words(text).count("hen") + 1

@@ -126,7 +126,7 @@ class Agent:
         """
         files = list(map(Path, paths))
         warnings: list[str] = []
-        episodes, skipped = readers.read_paths(files, self._runtime.progress, encoding, warnings.append, returns=True)
+        episodes, skipped = readers.read_paths(files, self._runtime.progress, encoding, warnings.append)
         report = learning.learn(self._runtime, episodes, "again" if relearn else "file", learning.roots_of(files))
         return replace(report, skipped=skipped + report.skipped, warnings=warnings + report.warnings)
 

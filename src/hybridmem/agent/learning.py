@@ -76,7 +76,7 @@ def notes(runtime: Runtime, text: str | None, everything: bool) -> list[Note]:
     if text is not None and not text.strip():
         raise InputError("Give some text to match, or none to list every note.")
     if text is None:
-        return [note for note in runtime.memory.notebook.listed() if everything or note.current]
+        return runtime.memory.notebook.listed(everything)
     matches = asking.relevant(runtime, text)[:_MATCHES]
     if everything:
         hits = search.find(runtime.memory.database, text, _MATCHES)

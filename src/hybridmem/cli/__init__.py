@@ -17,7 +17,6 @@ from hybridmem.cli import (
     history,
     mcp,
     memory,
-    notes,
     questions,
     recall,
     serve,
@@ -34,7 +33,15 @@ app = typer.Typer(
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo.demo, doctor.doctor],
-    "Teach and ask": [memory.learn, notes.remember, chat.chat, memory.sleep, questions.ask, notes.notes, notes.context],
+    "Teach and ask": [
+        memory.learn,
+        memory.remember,
+        chat.chat,
+        memory.sleep,
+        questions.ask,
+        history.notes,
+        memory.context,
+    ],
     "Look back": [history.log, history.show, history.diff, history.search, history.inspect, history.verify],
     "Undo and forget": [history.rollback, history.restore, history.forget],
     "Serve and export": [serve.serve, mcp.mcp, memory.export],

@@ -1,6 +1,7 @@
-"""Commands that audit a memory's past, and undo it."""
+"""Commands that look into a memory and its past, and undo that."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +10,10 @@ import typer
 from hybridmem.cli.options import Options, with_options
 from hybridmem.cli.output import note, plain, print_json, print_notes, print_table, show_progress
 from hybridmem.errors import HybridmemError, InputError
-from hybridmem.records import ForgetPlan, ForgetReport, Head
+from hybridmem.records import ForgetPlan, ForgetReport, Head, NoteList
 from hybridmem.store import search as index
 from hybridmem.store import views
+from hybridmem.store.memory import Memory
 
 _LISTED = 50
 _SHOWN = (
@@ -28,33 +30,56 @@ def log(
     everything: Annotated[bool, typer.Option("--all", help=f"List more than the latest {_LISTED} of each.")] = False,
 ) -> None:
     """List the versions, the episodes and the open sessions."""
-    history = options.open().history()
+    history = _open(options).history()
     if options.json:
         return print_json(history)
-    tables: dict[tuple[str, ...], list[tuple]] = {
-        ("Version", "Parent", "Digest", "Episodes", "Created"): [
-            (f"{v.id} (head)" if v.id == history.head else v.id, v.parent, v.digest[:16], len(v.episodes), v.created)
-            for v in history.versions
-        ],
-        ("Episode", "Source", "Date", "Tokens", "Surprise", "Status"): [
-            (e.id, e.source, e.date[:10], e.tokens, e.surprise, "rolled back" if e.rolled_back else e.status)
-            for e in history.episodes
-        ],
-        ("Session", "Turns", "State", "Last spoken"): [
-            (s.id, s.turns, "saved" if s.saved else "open", s.date) for s in history.sessions
-        ],
-    }
-    for headers, rows in tables.items():
-        if rows:
-            print_table(headers, rows if everything else rows[-_LISTED:])
-            print(
-                f"The latest {_LISTED} of {len(rows):,}; --all lists them.\n"
-                if rows[_LISTED:] and not everything
-                else ""
-            )
-    if not any(tables.values()):
-        print(plain(f"The memory in {options.folder} is empty."))
-    return None
+    versions = []
+    for version in history.versions:
+        name = f"{version.id} (head)" if version.id == history.head else version.id
+        versions.append((name, version.parent, version.digest[:16], len(version.episodes), version.created))
+    episodes = []
+    for episode in history.episodes:
+        status = "rolled back" if episode.rolled_back else episode.status
+        episodes.append((episode.id, episode.source, episode.date[:10], episode.tokens, episode.surprise, status))
+    sessions = [(chat.id, chat.turns, "saved" if chat.saved else "open", chat.date) for chat in history.sessions]
+    _print_latest(["Version", "Parent", "Digest", "Episodes", "Created"], versions, everything)
+    _print_latest(["Episode", "Source", "Date", "Tokens", "Surprise", "Status"], episodes, everything)
+    _print_latest(["Session", "Turns", "State", "Last spoken"], sessions, everything)
+    return None if versions or episodes or sessions else print(plain(f"The memory in {options.folder} is empty."))
+
+
+def _print_latest(headers: Sequence[str], rows: Sequence[Sequence[object]], everything: bool) -> None:
+    shown = rows if everything else rows[-_LISTED:]
+    if rows:
+        print_table(headers, shown)
+        print(f"The latest {_LISTED} of {len(rows):,}; --all lists them.\n" if len(shown) < len(rows) else "")
+
+
+def _open(options: Options) -> Memory:
+    """Open the store to read it. A folder with no memory reads as an empty one, but may be a slip of the finger."""
+    memory = options.open()
+    if not memory.database.path.exists():
+        note(f"There is no memory in {memory.folder}.")
+    return memory
+
+
+@with_options
+def notes(
+    options: Options,
+    text: Annotated[str | None, typer.Argument(help="List only the best matches for this.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Add the notes that have been replaced.")] = False,
+) -> None:
+    """List what the memory remembers."""
+    notebook = _open(options).notebook
+    if text is None:
+        # The store has it all, which spares importing torch.
+        listed = NoteList(notebook.listed(everything))
+    else:
+        with show_progress() as progress:
+            listed = options.agent(options.folder, progress).notes(text, all=everything)
+    if options.json:
+        return print_json(listed)
+    return print_notes(map(vars, listed.notes)) if listed.notes else print("There are no such notes.")
 
 
 @with_options
@@ -63,26 +88,26 @@ def show(
     name: Annotated[str, typer.Argument(metavar="ID", help="An episode's or a note's id, or a version.")],
 ) -> None:
     """Show an episode word for word, a note with its source, or what a version knows."""
-    found = views.show(options.open(), name)
+    shown = views.show(_open(options), name)
     if options.json:
-        return print_json(found)
+        return print_json(shown)
     for key in _SHOWN:
-        if found.get(key):
-            print(plain(f"{key}: {_in_a_line(found[key])}"))
-    if found.get("current") is False:
+        if shown.get(key):
+            print(plain(f"{key}: {_in_a_line(shown[key])}"))
+    if shown.get("current") is False:
         print("It has been corrected, or deleted from its file.")
-    for turn in found.get("turns", []):
+    for turn in shown.get("turns", []):
         print(plain(f"\n{turn['role']}: {turn['content']}"))
-    if found.get("notes"):
+    if shown.get("notes"):
         print()
-        print_notes(found["notes"])
-    for decision in found.get("decisions", []):
+        print_notes(shown["notes"])
+    for decision in shown.get("decisions", []):
         title = f"Version {decision['version']}" if "version" in decision else f"Episode {decision['episode']}"
         print(f"\n{title}: {decision['action']} ({decision['reason']})")
-    if found.get("facts"):
+    if shown.get("facts"):
         print()
-        rows = [(fact["text"], fact["episode"], "\n".join(fact["earlier"])) for fact in found["facts"]]
-        print_table(["Fact", "Episode", "Supersedes"], rows)
+        rows = [(fact["text"], fact["episode"], "\n".join(fact["earlier"])) for fact in shown["facts"]]
+        print_table(["Fact", "Episode", "Corrects"], rows)
     return None
 
 
@@ -95,21 +120,21 @@ def _in_a_line(value: Any) -> str:
 @with_options
 def diff(options: Options, old: VersionName, new: VersionName = "head") -> None:
     """Show what changed from one version to another."""
-    found = views.diff(options.open(), old, new)
+    shown = views.diff(_open(options), old, new)
     if options.json:
-        return print_json(found)
-    lines = [f"+ episode {name}" for name in found["episodes_added"]]
-    lines += [f"- episode {name}" for name in found["episodes_removed"]]
-    lines += [f"+ {text}" for text in found["facts_added"]] + [f"- {text}" for text in found["facts_removed"]]
-    lines += [f"~ {pair['from']} -> {pair['to']}" for pair in found["facts_changed"]]
-    lines += [f"~ {key}: {was} -> {now}" for key, (was, now) in found["settings_changed"].items()]
+        return print_json(shown)
+    lines = [f"+ episode {name}" for name in shown["episodes_added"]]
+    lines += [f"- episode {name}" for name in shown["episodes_removed"]]
+    lines += [f"+ {text}" for text in shown["facts_added"]] + [f"- {text}" for text in shown["facts_removed"]]
+    lines += [f"~ {pair['from']} -> {pair['to']}" for pair in shown["facts_changed"]]
+    lines += [f"~ {key}: {was} -> {now}" for key, (was, now) in shown["settings_changed"].items()]
     return print(plain("\n".join(lines)) or "Nothing changed.")
 
 
 @with_options
 def search(options: Options, text: str, limit: Annotated[int, typer.Option(min=1)] = 10) -> None:
     """Search the archive, best match first."""
-    hits = index.find(options.open().database, text, limit)
+    hits = index.find(_open(options).database, text, limit)
     if options.json:
         return print_json({"results": hits})
     rows = [(hit.id, hit.episode, hit.source, hit.role, " ".join(hit.text.split())) for hit in hits]
@@ -220,5 +245,5 @@ def inspect(
     """Write a page on what a sleep changed inside the model."""
     with show_progress() as progress:
         agent = options.agent(options.folder, progress)
-        found = agent.inspect(out, version, questions=question or (), sae=sae, sae_layer=sae_layer)
-    print_json(found) if options.json else print(plain(f"Wrote {found['path']}."))
+        shown = agent.inspect(out, version, questions=question or (), sae=sae, sae_layer=sae_layer)
+    return print_json(shown) if options.json else print(plain(f"Wrote {shown['path']}."))

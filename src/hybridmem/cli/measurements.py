@@ -52,18 +52,6 @@ def notes(
 
 
 @with_options
-def scale(
-    options: Options,
-    episodes: Annotated[int, typer.Option(min=1, help="In the memory.")] = 10_000,
-    megabytes: Annotated[int, typer.Option(min=4, help="Of the larger export.")] = 200,
-) -> None:
-    """Time `log` and `search` on many episodes, and a dry run of large exports."""
-    from hybridmem.eval.bench.scale import measure
-
-    _run(options, lambda bench: measure(bench, episodes, megabytes))
-
-
-@with_options
 def growth(
     options: Options,
     sentences: Annotated[int, typer.Option(min=20, help="In the smaller memory. The other has ten times more.")] = 2000,
@@ -78,14 +66,13 @@ def growth(
 @with_options
 def forgetting(
     options: Options,
-    episodes: Annotated[int | None, typer.Option(min=2, help="Of a new memory, with a fact each. Default: 10.")] = None,
-    facts: Annotated[int, typer.Option(min=1, help="At most 40. With more episodes, they are told again.")] = 40,
+    episodes: Annotated[int, typer.Option(min=1, help="Of a new memory, with a fact each.")] = 10,
     keep: Keep = None,
 ) -> None:
     """Time a sleep, a forget and answers, and check that forgetting is exact, in a copy of each memory in --keep."""
     from hybridmem.eval.bench.forgetting import measure
 
-    _run(options, lambda bench: measure(bench, episodes, facts), keep)
+    _run(options, lambda bench: measure(bench, episodes), keep)
 
 
 @with_options
@@ -101,7 +88,7 @@ def crashes(
     _run(options, lambda bench: measure(bench, kills, list(filter(None, [format_1, format_2]))), forks=True)
 
 
-COMMANDS = (precision, notes, scale, growth, forgetting, crashes)
+COMMANDS = (precision, notes, growth, forgetting, crashes)
 
 
 def _run(

@@ -1,4 +1,4 @@
-"""Commands that fill a memory, consolidate it and export it."""
+"""Commands that fill a memory, consolidate it, and take it to another model."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from hybridmem.cli.options import Options, with_options
-from hybridmem.cli.output import note, plain, print_json, print_table, show_progress
+from hybridmem.cli.output import note, plain, print_json, print_notes, print_table, show_progress
 from hybridmem.readers import read_paths
 from hybridmem.records import Skipped, SleepReport
+
+_PREVIEWED = ("source", "date", "speakers", "turns")
 
 
 @with_options
@@ -45,9 +47,9 @@ def _dry_run(options: Options, paths: list[Path], encoding: str | None) -> None:
         episodes, skipped = read_paths(paths, progress, encoding, warnings.append)
     _print_warnings(warnings)
     if options.json:
-        shown = [{key: getattr(one, key) for key in ("source", "date", "speakers", "turns")} for one in episodes]
+        shown = [{key: getattr(episode, key) for key in _PREVIEWED} for episode in episodes]
         return print_json({"episodes": shown, "skipped": skipped, "warnings": warnings})
-    rows = [(e.source, len(e.turns), " ".join(e.turns[0].content[:60].split())) for e in episodes]
+    rows = [(read.source, len(read.turns), " ".join(read.turns[0].content[:60].split())) for read in episodes]
     print_table(["Source", "Turns", "Begins"], rows)
     return _print_skipped(skipped)
 
@@ -79,18 +81,20 @@ def sleep(
     with show_progress() as progress:
         agent = options.agent(options.folder, progress)
         report = agent.sleep(gate=gate, rehearse=rehearse, limit=limit, merge=merge, replay=replay)
-    (print_json if options.json else print_sleep)(report)
+    return print_json(report) if options.json else print_sleep(report)
 
 
 def print_sleep(report: SleepReport) -> None:
     for decision in report.decisions:
         print(f"Episode {decision.episode}: {decision.action} ({decision.reason})")
-        if shown := decision.highlights():
-            print_table(["Action", "Score", "Note", "Why"], [(s.action, s.score, s.text, s.reason) for s in shown])
-        if more := len(decision.statements) - len(shown):
-            print(f"{more} more were dropped; --json lists them.")
+        rows = [(said.action, said.score, said.text, said.reason) for said in decision.highlights()]
+        if rows:
+            print_table(["Action", "Score", "Note", "Why"], rows)
+        if len(rows) < len(decision.statements):
+            print(f"{len(decision.statements) - len(rows)} more were dropped; --json lists them.")
         print()
-    if audit := report.audit:
+    audit = report.audit
+    if audit:
         parts = [] if audit.new_recall is None else [f"{audit.new_recall:.0%} of the new notes are recited"]
         parts.append(f"general loss {audit.general_loss - audit.general_loss_base:+.3f} nats against the base")
         print(f"Audit: {', '.join(parts)}.")
@@ -115,3 +119,32 @@ def export(
     return print(
         plain(f"Wrote {written}. Load it with peft.PeftModel.from_pretrained, and use the model's chat template.")
     )
+
+
+@with_options
+def remember(
+    options: Options,
+    text: Annotated[str, typer.Argument(help="One fact, in your own words.")],
+    date: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="When it was said, as in 2026-03-09. Default: now.")
+    ] = None,
+    replaces: Annotated[str | None, typer.Option(metavar="NOTE", help="The id of a note that it corrects.")] = None,
+) -> None:
+    """Store one fact, which can be asked about at once."""
+    with show_progress() as progress:
+        found = options.agent(options.folder, progress).remember(text, date=date, replaces=replaces)
+    return print_json(found) if options.json else print_notes(map(vars, found.notes))
+
+
+@with_options
+def context(
+    options: Options,
+    text: Annotated[str, typer.Argument(help="The message that the other model is to answer.")],
+    max_tokens: Annotated[int | None, typer.Option(min=1, help="Default: the setting evidence_tokens.")] = None,
+) -> None:
+    """Print the standing instructions and notes to put in another model's prompt."""
+    with show_progress() as progress:
+        found = options.agent(options.folder, progress).context(text, max_tokens=max_tokens)
+    if options.json:
+        return print_json(found)
+    return print(plain(found.text)) if found.text else note("The memory has nothing on this that fits.")

@@ -22,12 +22,10 @@ def read_paths(
     progress: Progress = silent,
     encoding: str | None = None,
     warn: Callable[[str], None] = lambda warning: None,
-    returns: bool = False,
 ) -> tuple[list[Episode], list[Skipped]]:
     """Read every file before anything is learned, so that a broken one among `paths` leaves the memory as it was.
 
-    `warn` is told of each guess, such as a code page or the order of day and month. With `returns`, an undated text
-    that comes again after another is kept, since it may be a value that returns.
+    `warn` is told of each guess, such as a code page or the order of day and month.
     """
     context = files.Context(None if encoding is None else decoding.codec(encoding))
     total = Reading()
@@ -45,7 +43,6 @@ def read_paths(
         total.add(reading)
     if errors and not total.episodes:
         raise errors[0]
-    _skip_repeats(total, returns)
     for warning in total.warnings:
         warn(warning)
     return total.episodes, total.skipped
@@ -84,16 +81,3 @@ def _piped(file: BinaryIO, name: str) -> entries.Entry:
 def _nothing_to_learn(name: str, reading: Reading) -> InputError:
     reasons = "".join(f" Skipped {item.source}: {item.reason}." for item in reading.skipped[:3])
     return InputError(f"{name} holds nothing to learn.{reasons}")
-
-
-def _skip_repeats(reading: Reading, returns: bool) -> None:
-    """Keep the first of the episodes that have the same words and the same date."""
-    firsts: dict[object, Episode] = {}
-    kept: list[Episode] = []
-    for episode in reading.episodes:
-        first = firsts.setdefault((episode.turns, episode.date), episode)
-        if first is episode or (returns and not episode.date and kept[-1].turns != episode.turns):
-            kept.append(episode)
-        else:
-            reading.add(Skipped(episode.source, f"the same as {first.source}"))
-    reading.episodes = kept

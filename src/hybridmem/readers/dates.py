@@ -3,13 +3,7 @@
 import re
 from datetime import datetime
 
-from hybridmem.readers.reading import label, moment, when
-
-
-def read(text: str, name: str) -> tuple[str | None, list[str]]:
-    """Give the time in UTC, or else a warning that says why there is none."""
-    time, warnings = parse(text, name)
-    return when(time), warnings
+from hybridmem.readers.reading import label, moment
 
 
 def parse(text: str, name: str) -> tuple[datetime | None, list[str]]:

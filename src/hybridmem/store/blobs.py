@@ -38,7 +38,7 @@ def header(path: Path) -> Any:
 
 
 def read(path: Path, wanted: str | None = None) -> dict[str, Tensor]:
-    """Checked against the digest `wanted`, or else against the file's own."""
+    """Read a file's tensors, and check them against the digest `wanted`, or else against the file's own."""
     try:
         with safe_open(path, "pt") as file:
             wanted = wanted or (file.metadata() or {}).get("digest")

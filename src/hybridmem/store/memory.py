@@ -7,7 +7,7 @@ from pathlib import Path
 from hybridmem.config import Config, from_preset, presets
 from hybridmem.errors import InputError
 from hybridmem.host.files import write_atomically
-from hybridmem.records import History, Note
+from hybridmem.records import History
 from hybridmem.store import archive, journal, migration, notebook, studies, versions
 from hybridmem.store.database import AMONG, Database, Moment
 
@@ -91,10 +91,6 @@ class Memory:
 
     def moment(self) -> Moment:
         return self.database.moment()
-
-    def facts(self) -> list[Note]:
-        """List the notes that the head was taught."""
-        return self.versions.facts(self.moment().version)
 
     def history(self) -> History:
         with self.database.read():

@@ -102,9 +102,10 @@ class Notebook:
             note, role = self._db.row(query, note) or (None, None)
         return note
 
-    def listed(self) -> list[Note]:
+    def listed(self, replaced: bool = True) -> list[Note]:
         """List what the user and documents have said, oldest first, less what was rolled back."""
-        return self.select(f"role IN {TELLERS} AND kind != ? AND NOT rolled_back", FORGET_REQUEST)
+        notes = self.select(f"role IN {TELLERS} AND kind != ? AND NOT rolled_back", FORGET_REQUEST)
+        return [note for note in notes if replaced or note.current]
 
     def of_kinds(self, kinds: Sequence[str]) -> list[Note]:
         """List the usable notes of these kinds, newest first."""

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from operator import attrgetter
 
 from hybridmem.errors import InputError
 from hybridmem.records import TELLERS, Episode, ForgetPlan, Loss, Note, clean_text
-from hybridmem.store import cutting, journal, marks, notebook, sources
+from hybridmem.store import cutting, journal, marks, notebook, sources, terms
 from hybridmem.store.database import AMONG, to_json
 from hybridmem.store.echoes import Echoes, IsRare
 from hybridmem.store.marks import Form
@@ -206,7 +205,7 @@ class Erasure:
 
 
 def _fold(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", clean_text(text)).casefold().split())
+    return " ".join(terms.fold(clean_text(text)).split())
 
 
 def _excerpts(lines: Sequence[str], matching: str | None) -> list[str]:

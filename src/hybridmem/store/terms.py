@@ -1,6 +1,7 @@
 """What the word index holds of a text. SQLite stems the plain words."""
 
 import unicodedata
+from itertools import pairwise
 
 import regex
 
@@ -19,39 +20,38 @@ _SPELLED = regex.compile(
 
 
 def words(text: str) -> list[str]:
-    """In a script that is written without spaces, each character and each pair of them counts as one."""
-    text = _fold(text)
-    pieces = [run[at : at + size] for run in _RUN.findall(text) for size in (1, 2) for at in range(len(run) - size + 1)]
-    return _WORD.findall(text) + pieces
+    """List a text's words. In a script without spaces, each character and each pair of them counts as one."""
+    text = fold(text)
+    pieces = _WORD.findall(text)
+    for run in _RUN.findall(text):
+        pieces += [*run, *map("".join, pairwise(run))]
+    return pieces
 
 
 def numbers(text: str) -> list[str]:
     return regex.findall(r"\d+", text)
 
 
-def exact(text: str) -> list[str]:
-    """The identifiers, and the runs of a script without spaces. A text that has these very ones comes first."""
-    return _IDENTIFIER.findall(_fold(text)) + _RUN.findall(_fold(text))
-
-
 def matches(query: str, text: str) -> int:
-    """How many of the query's `exact` terms the text has."""
-    own, text = set(_IDENTIFIER.findall(_fold(text))), _fold(text)
-    return sum(term in (text if _RUN.match(term) else own) for term in set(exact(query)))
+    """Count the query's identifiers, and its runs of a script without spaces, that the text has exactly."""
+    query = fold(query)
+    text = fold(text)
+    identifiers = set(_IDENTIFIER.findall(query)) & set(_IDENTIFIER.findall(text))
+    return len(identifiers) + sum(run in text for run in set(_RUN.findall(query)))
 
 
 def indexed(text: str) -> list[str]:
-    """An identifier is also kept whole, spelled so that SQLite's tokenizer neither splits nor stems it."""
-    return words(text) + [f"0{name.encode().hex()}0" for name in _IDENTIFIER.findall(_fold(text))]
+    """List a text's terms. An identifier is also kept whole, spelled so that SQLite neither splits nor stems it."""
+    return words(text) + [f"0{name.encode().hex()}0" for name in _IDENTIFIER.findall(fold(text))]
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def spelling(text: str) -> tuple[str, ...]:
     """List a text's words in order, whatever its case, spacing and punctuation. "A+" is not "A-", nor "-5" "5"."""
-    return tuple(_SPELLED.findall(_fold(text))) or tuple(text.split())
+    return tuple(_SPELLED.findall(fold(text))) or tuple(text.split())
 
 
 def size(text: str) -> int:

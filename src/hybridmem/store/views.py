@@ -1,5 +1,6 @@
 """What `show` and `diff` say of episodes and versions."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -60,8 +61,8 @@ def _version(memory: Memory, number: int | None) -> dict[str, Any]:
     facts = [
         {"text": note.text, "episode": note.episode, "earlier": earlier} for note, earlier in _facts(memory, number)
     ]
-    found = {"kind": "version", "id": number, "episodes": [decision.episode for decision in record.decisions]}
-    return found | asdict(record) | {"config": stored_settings(record.config), "facts": facts}
+    about = {"kind": "version", "id": number, "episodes": [decision.episode for decision in record.decisions]}
+    return about | asdict(record) | {"config": stored_settings(record.config), "facts": facts}
 
 
 def _facts(memory: Memory, version: int | None) -> list[tuple[Note, list[str]]]:
@@ -76,34 +77,38 @@ def _facts(memory: Memory, version: int | None) -> list[tuple[Note, list[str]]]:
 
 
 def diff(memory: Memory, old: int | str, new: int | str) -> dict[str, Any]:
-    numbers = [version_number(memory, name) for name in (old, new)]
-    settings = [_flat(stored_settings(memory.versions.record(n).config)) if n else {} for n in numbers]
-    episodes = [memory.versions.episodes(number) for number in numbers]
-    before, after = ({note.text: earlier for note, earlier in _facts(memory, number)} for number in numbers)
-    gone = _without(list(before), list(after))
-    come = _without(list(after), list(before))
-    changed = [{"from": a, "to": b} for a in gone for b in come if a in after[b] or b in before[a]]
+    first = version_number(memory, old)
+    second = version_number(memory, new)
+    before = {note.text: earlier for note, earlier in _facts(memory, first)}
+    after = {note.text: earlier for note, earlier in _facts(memory, second)}
+    gone = _without(before, after)
+    come = _without(after, before)
+    changed = [{"from": was, "to": text} for text in come for was in after[text] if was in gone]
+    # Going back in time, the correction is in the first version.
+    changed += [{"from": text, "to": was} for text in gone for was in before[text] if was in come]
+    settings = {}
+    if first and second:
+        earlier, later = (_flat(stored_settings(memory.versions.record(number).config)) for number in (first, second))
+        settings = {key: [value, later[key]] for key, value in earlier.items() if later.get(key, value) != value}
     return {
-        "from": numbers[0],
-        "to": numbers[1],
-        "episodes_added": _without(episodes[1], episodes[0]),
-        "episodes_removed": _without(episodes[0], episodes[1]),
+        "from": first,
+        "to": second,
+        "episodes_added": _without(memory.versions.episodes(second), memory.versions.episodes(first)),
+        "episodes_removed": _without(memory.versions.episodes(first), memory.versions.episodes(second)),
         "facts_added": _without(come, [pair["to"] for pair in changed]),
         "facts_removed": _without(gone, [pair["from"] for pair in changed]),
         "facts_changed": changed,
-        "settings_changed": {
-            key: [value, settings[1][key]] for key, value in settings[0].items() if settings[1].get(key, value) != value
-        },
+        "settings_changed": settings,
     }
 
 
-def _without(items: list[str], others: list[str]) -> list[str]:
+def _without(items: Iterable[str], others: Iterable[str]) -> list[str]:
     unwanted = set(others)
     return [item for item in items if item not in unwanted]
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
-        found |= _flat(value, f"{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return found
+        flat |= _flat(value, f"{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
