@@ -13,12 +13,13 @@ from hybridmem.kernels.attention_call import Call
 from hybridmem.kernels.tiles import (
     LOG2_E,
     fetch,
+    key_block,
     key_tiles,
     mix,
     of_rows,
     put,
+    query_block,
     query_tiles,
-    row_start,
     scaled,
     scores,
     weights,
@@ -59,12 +60,7 @@ def query_gradient_kernel(
     HEADS: tl.constexpr, GROUP: tl.constexpr, WIDTH: tl.constexpr, TAIL: tl.constexpr, SCALE: tl.constexpr,
     BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
-    first = (tl.num_programs(0) - 1 - tl.program_id(0)) * BLOCK_Q
-    head = tl.program_id(1)
-    kv_head = head // GROUP
-    cached = keys - queries
-    padding = cached - row_start(starts, head // HEADS, keys, window)
-    rows = first + tl.arange(0, BLOCK_Q)
+    first, head, kv_head, cached, padding, rows = query_block(starts, queries, keys, window, HEADS, GROUP, BLOCK_Q)
     q = fetch(query, query_tail, head, first)
     do = fetch(grad_output, grad_output_tail, head, first)
     lse = of_rows(lses, head, rows, queries)[:, None]
@@ -97,10 +93,7 @@ def key_value_gradient_kernel(
     HEADS: tl.constexpr, GROUP: tl.constexpr, WIDTH: tl.constexpr, TAIL: tl.constexpr, SCALE: tl.constexpr,
     BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
-    first = first_key + tl.program_id(0) * BLOCK_K
-    kv_head = tl.program_id(1)
-    cached = keys - queries
-    padding = cached - row_start(starts, kv_head * GROUP // HEADS, keys, window)
+    first, kv_head, cached, padding = key_block(starts, first_key, queries, keys, window, HEADS, GROUP, BLOCK_K)
     columns, low, blocks = query_tiles(first, padding, queries, keys, window, BLOCK_Q, BLOCK_K)
     k = fetch(key, key_tail, kv_head, first)
     v = fetch(value, value_tail, kv_head, first)

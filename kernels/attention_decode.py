@@ -5,9 +5,10 @@ tile, so its keys are read once. A ring is split between programs to fill the GP
 partial softmaxes. The time goes on reading keys, to which padding adds nothing, so a head stays in one part.
 """
 
+import torch
 import triton
 import triton.language as tl
-from torch import Tensor, float32
+from torch import Tensor
 
 from hybridmem.kernels import tilings
 from hybridmem.kernels.launching import launch
@@ -44,7 +45,7 @@ def decode_attention(
     angles = [None, None] if rotation is None else [part.contiguous() for part in rotation]
     tiling = tilings.choose("decode", padded(dim), query)
     splits = min(max(_PROGRAMS // (batch * kv_heads), 2), _MOST_SPLITS)
-    partials = query.new_empty(batch * heads * splits, dim, dtype=float32)
+    partials = query.new_empty(batch * heads * splits, dim, dtype=torch.float32)
     lses = partials.new_empty(len(partials))
     launch(
         decode_kernel,
@@ -109,8 +110,8 @@ def decode_kernel(
     features = tl.arange(0, WIDTH)[None, :]
     heads = query + row * query_stride + (kv_head * GROUP + members[:, None]) * DIM
     q = _rotated(heads, (members[:, None] < GROUP) & (features < DIM), cos, sin, DIM, WIDTH)
-    peak = tl.full([BLOCK_Q], NO_SCORE, tl.float32)
-    total = tl.zeros([BLOCK_Q], tl.float32)
+    m_i = tl.full([BLOCK_Q], NO_SCORE, tl.float32)
+    l_i = tl.zeros([BLOCK_Q], tl.float32)
     acc = (tl.zeros([BLOCK_Q, WIDTH], tl.float32),)
     if split == 0:
         # The new token is taken from the registers. No program uses its slot, so writing that is no race.
@@ -119,8 +120,8 @@ def decode_kernel(
         written = features < tl.where(filled > 0, DIM, 0)
         write(keys + slot * DIM + features, new_key, written)
         write(values + slot * DIM + features, new_value, written)
-        peak = tl.sum(q * new_key, 1) * (SCALE * LOG2_E)
-        total += 1.0
+        m_i = tl.sum(q * new_key, 1) * (SCALE * LOG2_E)
+        l_i += 1.0
         acc = (acc[0] + new_value,)
 
     # Keys are stored rotated, so their order in the ring does not matter.
@@ -132,13 +133,13 @@ def decode_kernel(
         k = load(keys, columns, filled, DIM, WIDTH)
         v = load(values, columns, filled, DIM, WIDTH)
         s = tl.where(columns[None, :] < filled, dot(q, k.T), float("-inf"))
-        peak, total, acc = absorb(s, (v,), SCALE * LOG2_E, peak, total, acc)
+        m_i, l_i, acc = absorb(s, (v,), SCALE * LOG2_E, m_i, l_i, acc)
 
     # A split may lie past all that a short row has filled.
-    total = tl.maximum(total, 1e-30)
+    l_i = tl.maximum(l_i, 1e-30)
     part = ((row * kv_heads + kv_head) * tl.num_programs(2) + split) * GROUP
-    store(partials + part * DIM, acc[0] / total[:, None], members, GROUP, DIM, WIDTH)
-    tl.store(lses + part + members, peak + tl.log2(total), mask=members < GROUP)
+    store(partials + part * DIM, acc[0] / l_i[:, None], members, GROUP, DIM, WIDTH)
+    tl.store(lses + part + members, m_i + tl.log2(l_i), mask=members < GROUP)
 
 
 @triton.jit(do_not_specialize=["splits"])

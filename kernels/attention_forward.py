@@ -63,28 +63,28 @@ def forward_kernel(
     start = row_start(starts, head // HEADS, keys, window)
     rows = tl.arange(0, BLOCK_Q)
 
-    peak = tl.full([BLOCK_Q], NO_SCORE, tl.float32)
-    total = tl.zeros([BLOCK_Q], tl.float32)
+    m_i = tl.full([BLOCK_Q], NO_SCORE, tl.float32)
+    l_i = tl.zeros([BLOCK_Q], tl.float32)
     acc = zeros(BLOCK_Q, WIDTH, TAIL)
     q = fetch(query, query_tail, head, first)
     low, clear, length, high = key_tiles(cached + first, cached - start, keys, window, BLOCK_Q, BLOCK_K)
     for column in range(clear, clear + length, BLOCK_K):
         s = scores(q, fetch(key, key_tail, kv_head, column))
-        peak, total, acc = absorb(s, fetch(value, value_tail, kv_head, column), SCALE * LOG2_E, peak, total, acc)
+        m_i, l_i, acc = absorb(s, fetch(value, value_tail, kv_head, column), SCALE * LOG2_E, m_i, l_i, acc)
     for edge in range(low, high - length, BLOCK_K):
         column = tl.where(edge < clear, edge, edge + length)
         visible = in_window((cached + first - column + rows)[:, None], tl.arange(0, BLOCK_K)[None, :], window)
         s = tl.where(visible, scores(q, fetch(key, key_tail, kv_head, column)), float("-inf"))
-        peak, total, acc = absorb(s, fetch(value, value_tail, kv_head, column), SCALE * LOG2_E, peak, total, acc)
+        m_i, l_i, acc = absorb(s, fetch(value, value_tail, kv_head, column), SCALE * LOG2_E, m_i, l_i, acc)
     # The sinks come last, so that their tiles reuse the loops' shared memory.
     if SINKS > 0:
         slots = tl.arange(0, SINK_BLOCK)
         far_k = load_parts(sink_key + kv_head * SINKS * DIM, slots, SINKS, DIM, WIDTH, TAIL)
         far_v = load_parts(sink_value + kv_head * SINKS * DIM, slots, SINKS, DIM, WIDTH, TAIL)
         far = sink_scores(fetch(sink_query, sink_query_tail, head, first), far_k, start + first + rows, window, SINKS)
-        peak, total, acc = absorb(far, far_v, SCALE * LOG2_E, peak, total, acc)
+        m_i, l_i, acc = absorb(far, far_v, SCALE * LOG2_E, m_i, l_i, acc)
 
-    # A real row's total is about 1 or more. Rows past the end may have seen nothing.
-    total = tl.maximum(total, 1e-30)
-    put(output, output_tail, head, first, scaled(acc, 1 / total[:, None]))
-    tl.store(lses + head.to(tl.int64) * queries + first + rows, peak + tl.log2(total), mask=first + rows < queries)
+    # A real row's sum is about 1 or more. Rows past the end may have seen nothing.
+    l_i = tl.maximum(l_i, 1e-30)
+    put(output, output_tail, head, first, scaled(acc, 1 / l_i[:, None]))
+    tl.store(lses + head.to(tl.int64) * queries + first + rows, m_i + tl.log2(l_i), mask=first + rows < queries)

@@ -116,8 +116,8 @@ def decoding(shape: Shape, random: Random) -> Iterator[Case]:
 
     fast = [Term(None, random(shape.hidden, shape.inner) / 8), *(factors(shape.chunk) for _ in range(rows - 1))]
     terms = [[factors(shape.rank), term] for term in fast]
-    table = torch.tensor([reference.term_entries(own) for own in terms], device=device)
-    amount = sum(part.nbytes for own in terms for term in own for part in term if part is not None)
+    table = torch.tensor([reference.term_entries(row) for row in terms], device=device)
+    amount = sum(part.nbytes for row in terms for term in row for part in term if part is not None)
     yield Case(
         "each row's weights", "row_terms", (random(rows, 1, shape.inner), RowTerms(terms, table, shape.hidden)), amount
     )

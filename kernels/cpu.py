@@ -1,7 +1,6 @@
 """Matrix products and single tokens on a CPU, where PyTorch's default is often not the fastest that it has."""
 
 import math
-from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +10,8 @@ from torch import Tensor
 
 from hybridmem.kernels import reference
 
-_FEW_ROWS, _FEW_OUTPUTS = 64, 128
+_FEW_ROWS = 64
+_FEW_OUTPUTS = 128
 # From this many rows, widening a bf16 weight costs less than emulating its products.
 _WORTH_WIDENING = 12
 # Under this many multiplications, a call to oneDNN costs more than it saves.
@@ -33,27 +33,14 @@ class _Product(torch.autograd.Function):
         return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
 
     @staticmethod
-    def backward(ctx: Any, error: Tensor) -> tuple[Tensor | None, Tensor | None]:
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, Tensor | None]:
         x, weight = ctx.saved_tensors
-        of_weight = None if x is None else error.reshape(-1, len(weight)).T @ x.reshape(-1, x.shape[-1])
-        return linear(error, weight.T) if ctx.needs_input_grad[0] else None, of_weight
-
-
-def prepacked(weights: Iterable[Tensor]) -> Callable[..., Tensor]:
-    """`linear` for inference, with copies of these bf16 weights in oneDNN's layout. Decoding is twice as fast."""
-    usable = [weight for weight in weights if HAS_BF16 and weight.is_cpu and weight.dtype == torch.bfloat16]
-    packed = {weight.data_ptr(): torch.ops.mkldnn._reorder_linear_weight(weight, _FEW_ROWS) for weight in usable}
-
-    def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        if bias is not None or (own := packed.get(weight.data_ptr())) is None or own.shape != weight.shape:
-            return linear(x, weight, bias)
-        return torch.ops.mkldnn._linear_pointwise(x, own, None, "none", [], "")
-
-    return product
+        grad_weight = None if x is None else grad_output.reshape(-1, len(weight)).T @ x.reshape(-1, x.shape[-1])
+        return linear(grad_output, weight.T) if ctx.needs_input_grad[0] else None, grad_weight
 
 
 def _one_token(x: Tensor, tokens: int) -> bool:
-    """For one token, an operation costs only its call. So fewer calls are faster, whatever they compute."""
+    """Tell whether this is one token on a CPU, where an operation costs only its call, and fewer calls are faster."""
     return tokens == 1 and x.is_cpu and x.dtype == torch.float32 and not torch.is_grad_enabled()
 
 
@@ -73,12 +60,12 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 @lru_cache(maxsize=4)
 def _rotation(cos: Tensor, sin: Tensor) -> Tensor:
-    """One position's, as a matrix. Tensors are hashed by identity, and every layer of a step passes the same."""
+    """Make one position's rotation a matrix. Tensors hash by identity, and every layer of a step passes the same."""
     return reference.rotate(torch.eye(cos.shape[-1]), cos, sin)[0, 0]
 
 
 def emulated(x: Tensor) -> bool:
-    """Whether this is bf16 on a CPU that has no units for it."""
+    """Tell whether this is bf16 on a CPU that has no units for it."""
     return x.dtype == torch.bfloat16 and x.is_cpu and not HAS_BF16
 
 

@@ -7,12 +7,12 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from hybridmem.kernels.rounded import Product
+from hybridmem.kernels.rounded import Product, straight_through
 
 FEW_ROWS = 2
 """For `quantise`, each row costs a pass over the weights. With more rows, `halve` is the faster."""
@@ -35,14 +35,15 @@ class Rounded(NamedTuple):
 
 
 def by_columns(weight: Tensor) -> Product:
-    """For x86. A product is a weighted sum of the matrix's columns, which is what an embedding bag computes.
+    """Multiply on x86, as a weighted sum of the matrix's columns, which is what an embedding bag computes.
 
     FBGEMM's 8-bit bag is twice as fast as PyTorch's own 8-bit product there. Each slice of the outputs is a bag, and
     threads share the bags.
     """
     outputs, inputs = weight.shape
     width = next(size for size in range(_WIDEST, 0, -16) if outputs % size == 0)
-    slices, bag = outputs // width, torch.ops.quantized.embedding_bag_byte_rowwise_offsets.default
+    slices = outputs // width
+    bag = torch.ops.quantized.embedding_bag_byte_rowwise_offsets.default
     table = torch.ops.quantized.embedding_bag_byte_prepack(weight.unflatten(0, (-1, width)).mT.reshape(-1, width))
 
     def product(x: Tensor) -> Tensor:
@@ -57,13 +58,13 @@ def by_columns(weight: Tensor) -> Product:
 
 @lru_cache(maxsize=64)
 def _bags(slices: int, rows: int, inputs: int) -> tuple[Tensor, Tensor]:
-    """A slice's rows follow each other, so that all but the first find it in the cache."""
+    """Index the bags. A slice's rows follow each other, so that all but the first find it in the cache."""
     indices = torch.arange(slices * inputs, dtype=torch.int32).view(slices, 1, inputs).expand(-1, rows, -1).flatten()
     return indices, torch.arange(0, len(indices) + 1, inputs, dtype=torch.int32)
 
 
 def by_rows(weight: Tensor) -> Product:
-    """For Arm, where PyTorch's own 8-bit product has a NEON kernel. Each output has a scale."""
+    """Multiply on Arm, where PyTorch's own 8-bit product has a NEON kernel. Each output has a scale."""
     return partial(_row_product, _round_rows(weight, mixed=False))
 
 
@@ -99,27 +100,7 @@ def round_mixed(weight: Tensor) -> Rounded:
 
 def pack(weight: Rounded, transposed: Callable[[], Rounded]) -> Product:
     """Return the product with a matrix from `round_mixed`. Only a gradient asks for its transpose."""
-    forward = _packed_product(weight)
-    make_backward = cache(lambda: _packed_product(transposed()))
-
-    def backward(grad_output: Tensor) -> Tensor:
-        return make_backward()(grad_output)
-
-    return lambda x: _Product.apply(x, forward, backward) if x.requires_grad else forward(x)
-
-
-class _Product(torch.autograd.Function):
-    """The gradient passes straight through the rounding of `x`."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, product: Product, transposed: Product) -> Tensor:
-        ctx.product = product
-        ctx.transposed = transposed
-        return product(x)
-
-    @staticmethod
-    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, None, None]:
-        return _Product.apply(grad_output, ctx.transposed, ctx.product), None, None
+    return straight_through(_packed_product(weight), lambda: _packed_product(transposed()))
 
 
 def _packed_product(weight: Rounded) -> Product:

@@ -1,4 +1,9 @@
-"""The one place where a back end is chosen."""
+"""Chooses a back end. The model calls every kernel through the `Ops` that `select` gives.
+
+`reference` defines each kernel, and is the place to start. `sdpa` and `cpu` are faster plain PyTorch, `flash` uses
+flash-attn, and `rounded`, `int8` and `fp8` multiply by 8-bit weights. `cases` has a call of each kernel, which `check`
+compares with the reference and `build` compiles for Hopper. The rest is Triton.
+"""
 
 import importlib.util
 import os
@@ -37,8 +42,8 @@ def select(backend: str, device: torch.device, dtype: torch.dtype) -> Ops:
     if backend == "sdpa":
         return Ops(
             backend,
-            sdpa.window_attention,
-            _decode_attention,
+            window_attention=sdpa.window_attention,
+            decode_attention=_decode_attention,
             head_loss=sdpa.head_loss,
             fast_update=sdpa.fast_update,
             linear=cpu.linear,
@@ -112,12 +117,12 @@ def _triton(device: torch.device, dtype: torch.dtype) -> Ops:
         )
     return Ops(
         "triton",
-        attention.window_attention,
-        attention_decode.decode_attention,
-        rotary.rotate,
-        swiglu.swiglu,
-        cross_entropy.head_loss,
-        fast_update.fast_update,
+        window_attention=attention.window_attention,
+        decode_attention=attention_decode.decode_attention,
+        rotate=rotary.rotate,
+        swiglu=swiglu.swiglu,
+        head_loss=cross_entropy.head_loss,
+        fast_update=fast_update.fast_update,
         add_norm=norm.add_norm,
         surprise=surprise.surprise,
         project_keys=whitening.project_keys,

@@ -22,13 +22,9 @@ def _norm(rows: tl.tensor, FEATURES: tl.constexpr, BLOCK: tl.constexpr) -> tl.te
 
 @triton.jit
 def surprise_kernel(
-    keys: tl.tensor,
-    errors: tl.tensor,
-    output: tl.tensor,
-    INPUTS: tl.constexpr,
-    OUTPUTS: tl.constexpr,
-    BLOCK: tl.constexpr,
-) -> None:
+    keys: tl.tensor, errors: tl.tensor, output: tl.tensor,
+    INPUTS: tl.constexpr, OUTPUTS: tl.constexpr, BLOCK: tl.constexpr,
+) -> None:  # fmt: skip
     tl.store(output + tl.program_id(0), _norm(keys, INPUTS, BLOCK) * _norm(errors, OUTPUTS, BLOCK))
 
 

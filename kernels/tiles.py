@@ -34,7 +34,7 @@ def row_warps(features: int) -> int:
 
 
 def split(dim: int) -> tuple[int, int]:
-    """The widths of a head's two parts, each a power of two or 0. A head of 80 is 64 + 16, and not 128."""
+    """Give the widths of a head's two parts, each a power of two or 0. A head of 80 is 64 + 16, and not 128."""
     whole = padded(dim)
     tail = padded(dim - whole // 2) if whole > 16 else whole
     return (whole // 2, tail) if tail < whole // 2 else (whole, 0)
@@ -82,7 +82,7 @@ def row_places(tokens: tl.tensor, FEATURES: tl.constexpr, ROWS: tl.constexpr, BL
 def load(
     base: tl.tensor, rows: tl.tensor, count: tl.tensor, DIM: tl.constexpr, WIDTH: tl.constexpr, FIRST: tl.constexpr = 0
 ) -> tl.tensor:
-    """Rows of a contiguous [count, DIM] matrix: WIDTH columns from FIRST on, padded with zeros."""
+    """Load rows of a contiguous [count, DIM] matrix: WIDTH columns from FIRST on, padded with zeros."""
     columns = FIRST + tl.arange(0, WIDTH)[None, :]
     return tl.load(base + rows[:, None] * DIM + columns, mask=(rows[:, None] < count) & (columns < DIM), other=0.0)
 
@@ -97,7 +97,7 @@ def store(
 
 @triton.jit
 def dot(left: tl.tensor, right: tl.tensor, acc: tl.tensor = None) -> tl.tensor:
-    """Accumulates in fp32. "ieee" keeps fp32 inputs out of TF32 and changes nothing for 16-bit ones."""
+    """Multiply, and accumulate in fp32. "ieee" keeps fp32 inputs out of TF32 and changes nothing for 16-bit ones."""
     return tl.dot(left.to(right.dtype), right, acc, input_precision="ieee")
 
 
@@ -124,7 +124,7 @@ def load_parts(
 
 @triton.jit
 def fetch(heads: tl.tensor, tails: tl.tensor, head: tl.tensor, first: tl.tensor) -> tuple:
-    """A tile through descriptors of [heads, tokens, dim], which Hopper's TMA copies and pads with zeros."""
+    """Load a tile through descriptors of [heads, tokens, dim], which Hopper's TMA copies and pads with zeros."""
     part = heads.load([head, first, 0])
     tile = (part.reshape(part.shape[1], part.shape[2]),)
     if tails is not None:
@@ -150,7 +150,7 @@ def scaled(tile: tl.tuple, factor: tl.tensor) -> tuple:
 
 @triton.jit
 def scores(left: tl.tuple, right: tl.tuple) -> tl.tensor:
-    """`left @ right.T`"""
+    """Compute `left @ right.T`."""
     result = dot(left[0], right[0].T)
     if len(left) > 1:
         result = dot(left[1], right[1].T, result)
@@ -159,7 +159,7 @@ def scores(left: tl.tuple, right: tl.tuple) -> tl.tensor:
 
 @triton.jit
 def mix(weights: tl.tensor, tile: tl.tuple, acc: tl.tuple) -> tuple:
-    """`acc + weights @ tile`"""
+    """Compute `acc + weights @ tile`."""
     result = (dot(weights, tile[0], acc[0]),)
     if len(tile) > 1:
         result = (result[0], dot(weights, tile[1], acc[1]))
@@ -168,15 +168,43 @@ def mix(weights: tl.tensor, tile: tl.tuple, acc: tl.tuple) -> tuple:
 
 @triton.jit
 def row_start(starts: tl.tensor, row: tl.tensor, keys: tl.tensor, window: tl.tensor) -> tl.tensor:
-    """Only distances matter once a row is past its window, so clamping keeps positions in 32 bits."""
+    """Load a row's position, clamped to 32 bits. Only distances matter once it is past its window."""
     return tl.minimum(tl.load(starts + row), keys + window + SINK_BLOCK).to(tl.int32)
+
+
+@triton.jit
+def query_block(
+    starts: tl.tensor, queries: tl.tensor, keys: tl.tensor, window: tl.tensor,
+    HEADS: tl.constexpr, GROUP: tl.constexpr, BLOCK_Q: tl.constexpr,
+) -> tuple:  # fmt: skip
+    """Place this program's queries. `cached` keys come before any query's own, and `padding` of those are unused."""
+    first = (tl.num_programs(0) - 1 - tl.program_id(0)) * BLOCK_Q
+    head = tl.program_id(1)
+    kv_head = head // GROUP
+    cached = keys - queries
+    padding = cached - row_start(starts, head // HEADS, keys, window)
+    rows = first + tl.arange(0, BLOCK_Q)
+    return first, head, kv_head, cached, padding, rows
+
+
+@triton.jit
+def key_block(
+    starts: tl.tensor, first_key: tl.tensor, queries: tl.tensor, keys: tl.tensor, window: tl.tensor,
+    HEADS: tl.constexpr, GROUP: tl.constexpr, BLOCK_K: tl.constexpr,
+) -> tuple:  # fmt: skip
+    """Place this program's keys."""
+    first = first_key + tl.program_id(0) * BLOCK_K
+    kv_head = tl.program_id(1)
+    cached = keys - queries
+    padding = cached - row_start(starts, kv_head * GROUP // HEADS, keys, window)
+    return first, kv_head, cached, padding
 
 
 @triton.jit
 def key_tiles(
     own: tl.tensor, padding: tl.tensor, keys: tl.tensor, window: tl.tensor, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr
 ) -> tuple:
-    """For queries whose own keys begin at `own`: the first key, the run of tiles that all see whole, and the end."""
+    """Give the first key, the run of tiles that need no mask, and the end, for queries whose keys begin at `own`."""
     low = tl.maximum(tl.maximum(own - window + 1, padding), 0)
     clear = low + tl.cdiv(tl.maximum(own + BLOCK_Q - window - low, 0), BLOCK_K) * BLOCK_K
     length = tl.maximum(own + 1 - clear, 0) // BLOCK_K * BLOCK_K
@@ -188,7 +216,7 @@ def query_tiles(
     first: tl.tensor, padding: tl.tensor, queries: tl.tensor, keys: tl.tensor, window: tl.tensor,
     BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> tuple:  # fmt: skip
-    """For the tile of keys from `first`: their numbers, the first query that sees one, and how many tiles do."""
+    """Give the numbers of the keys from `first`, the first query that sees one, and how many tiles of queries do."""
     columns = first + tl.arange(0, BLOCK_K)[:, None]
     # Padding is put past every query, where none sees it.
     columns = tl.where(columns >= padding, columns, UNSEEN)
@@ -206,7 +234,7 @@ def of_rows(values: tl.tensor, head: tl.tensor, rows: tl.tensor, queries: tl.ten
 
 @triton.jit
 def in_window(i: tl.tensor, j: tl.tensor, window: tl.tensor) -> tl.tensor:
-    """A negative distance wraps round to a huge one, so one comparison does for both edges."""
+    """Test both edges in one comparison, since a negative distance wraps round to a huge one."""
     return (i - j).to(tl.uint32) < window.to(tl.uint32)
 
 
@@ -217,12 +245,13 @@ def weights(s: tl.tensor, scale: tl.tensor, lse: tl.tensor, i: tl.tensor, j: tl.
 
 
 @triton.jit
-def absorb(s: tl.tensor, v: tl.tuple, scale: tl.tensor, peak: tl.tensor, total: tl.tensor, acc: tl.tuple) -> tuple:
-    """Take one tile of unscaled scores into a running softmax. The scale rides in `exp2`'s multiply-add."""
-    new_peak = tl.maximum(peak, tl.max(s, 1) * scale)
-    shrink = tl.exp2(peak - new_peak)
-    p = tl.exp2(s * scale - new_peak[:, None])
-    return new_peak, total * shrink + tl.sum(p, 1), mix(p, v, scaled(acc, shrink[:, None]))
+def absorb(s: tl.tensor, v: tl.tuple, scale: tl.tensor, m_i: tl.tensor, l_i: tl.tensor, acc: tl.tuple) -> tuple:
+    """Take a tile of unscaled scores into an online softmax, whose rows have the maxima `m_i` and the sums `l_i`."""
+    m_new = tl.maximum(m_i, tl.max(s, 1) * scale)
+    shrink = tl.exp2(m_i - m_new)
+    # The scale rides in this multiply-add.
+    p = tl.exp2(s * scale - m_new[:, None])
+    return m_new, l_i * shrink + tl.sum(p, 1), mix(p, v, scaled(acc, shrink[:, None]))
 
 
 @triton.jit

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import safetensors.torch
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 
 from hybridmem.errors import HybridmemError
 from hybridmem.host.files import write_atomically
@@ -35,16 +36,6 @@ def fresh_lora(shapes: Mapping[str, Sequence[int]], rank: int, device: torch.dev
     return terms
 
 
-def adamw(parameters: Sequence[Tensor], rate: float) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(parameters, rate, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
-
-
-def schedule(step: int, steps: int) -> float:
-    """Give the share of the full rate: it warms up, holds, and falls in a line to 0."""
-    done = (step + 1) / steps
-    return min(done / _WARM_UP, 1.0, 1.3 * (1 - done) + 0.01)
-
-
 def fit(
     parameters: Sequence[Tensor],
     batches: Sequence[Batch],
@@ -54,11 +45,13 @@ def fit(
     progress: Progress,
 ) -> list[float]:
     """Train, from the checkpoint if there is one, and give each step's loss."""
-    optimiser = adamw(parameters, rate)
-    losses = restore(checkpoint, parameters, optimiser, len(batches)).tolist() if checkpoint.exists() else []
+    optimiser = torch.optim.AdamW(parameters, rate, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
+    losses = _restore(checkpoint, parameters, optimiser, len(batches)) if checkpoint.exists() else []
     for step in range(len(losses), len(batches)):
         progress(f"Training the {checkpoint.stem}", step, len(batches))
-        optimiser.param_groups[0]["lr"] = rate * schedule(step, len(batches))
+        # The rate warms up, holds, and falls in a line to 0.
+        done = (step + 1) / len(batches)
+        optimiser.param_groups[0]["lr"] = rate * min(done / _WARM_UP, 1.0, 1.3 * (1 - done) + 0.01)
         with torch.enable_grad():
             step_loss = loss(batches[step])
             step_loss.backward()
@@ -68,28 +61,27 @@ def fit(
         optimiser.zero_grad()
         losses.append(step_loss.item())
         if len(losses) % _CHECKPOINT_EVERY == 0:
-            save(checkpoint, parameters, optimiser, len(batches), torch.tensor(losses))
+            _save(checkpoint, parameters, optimiser, len(batches), losses)
     checkpoint.unlink(missing_ok=True)
     return losses
 
 
-def save(path: Path, parameters: Sequence[Tensor], optimiser: torch.optim.Optimizer, steps: int, log: Tensor) -> None:
-    """Write a checkpoint. `log` has a row for each step that is done, of `steps` in all."""
-    saved = {"losses": log, "steps": torch.tensor(steps)}
+def _save(path: Path, parameters: Sequence[Tensor], optimiser: Optimizer, steps: int, losses: list[float]) -> None:
+    saved = {"losses": torch.tensor(losses), "steps": torch.tensor(steps)}
     for at, part in enumerate(parameters):
         saved |= {f"{at}": part.detach()} | {f"{at}.{key}": optimiser.state[part][key] for key in _MOMENTS}
     write_atomically(path, safetensors.torch.save(saved))
 
 
 @torch.no_grad()
-def restore(path: Path, parameters: Sequence[Tensor], optimiser: torch.optim.Optimizer, steps: int) -> Tensor:
+def _restore(path: Path, parameters: Sequence[Tensor], optimiser: Optimizer, steps: int) -> list[float]:
     saved = safetensors.torch.load(path.read_bytes())
     if saved["steps"] != steps:
         raise HybridmemError(f"{path} is of a run with other data or epochs. Remove it, or choose another folder.")
     for at, part in enumerate(parameters):
         part.copy_(saved[f"{at}"])
         optimiser.state[part] = {key: saved[f"{at}.{key}"].to(part.device) for key in _MOMENTS}
-    return saved["losses"]
+    return saved["losses"].tolist()
 
 
 def data_digest(data: Path) -> str:

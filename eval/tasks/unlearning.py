@@ -147,7 +147,7 @@ class Unlearning(Study):
         run = exchange.run(model)
 
         # The key token is the one that the base expects least.
-        key = int(exchange.run(self.bench.runtime.reader).log_chances.argmin())
+        key = int(exchange.run(self.bench.runtime.reader).log_probs.argmin())
         ranks = []
         for layer in model.suffix:
             logits = lenses.logit(model, run.activations[layer, "residual"][exchange.first + key])

@@ -68,7 +68,7 @@ def test_it_learns_its_notes_is_kept_and_goes_with_a_forget(folder):
     familiar = Adapter(runtime.promoted(night.digest))
     assert weights.digest(Adapter(adapter.promoted).tensors()) == weights.digest(familiar.tensors())
     probe = Exchange(runtime.reader, runtime.template, "Our goat?", "", CUE + OTHER)
-    before, after = (probe.run(runtime.reader.with_lora(one.lora())).log_chances.mean() for one in (familiar, adapter))
+    before, after = (probe.run(runtime.reader.with_lora(one.lora())).log_probs.mean() for one in (familiar, adapter))
     assert after > before + 0.5
     assert agent.verify().ok
     agent.forget(matching="figs", rebuild=False)

@@ -47,11 +47,11 @@ def affected(exchange: Exchange, new: Model, old: Run) -> list[tuple[Cell, float
         run = exchange.run(new, lambda layer, site, value: value if value.requires_grad else value.requires_grad_())
         sites = [site for site in run.activations if site[1] in _MODULES]
         # A confident answer's log-probability has no gradient to speak of, so each token is taken as its log-odds.
-        odds = run.log_chances - (-run.log_chances.clamp_max(-1e-6).expm1()).log()
-        gradients = torch.autograd.grad(odds @ -old.log_chances, [run.activations[site] for site in sites])
+        odds = run.log_probs - (-run.log_probs.clamp_max(-1e-6).expm1()).log()
+        gradients = torch.autograd.grad(odds @ -old.log_probs, [run.activations[site] for site in sites])
     effects = []
     for site, gradient in zip(sites, gradients, strict=True):
-        along = ((run.activations[site].detach() - old.activations[site]) * gradient).sum(-1) / -old.log_chances.sum()
+        along = ((run.activations[site].detach() - old.activations[site]) * gradient).sum(-1) / -old.log_probs.sum()
         effects += [((*site, position), effect) for position, effect in enumerate(along.tolist())]
     return sorted(effects, key=lambda pair: -pair[1])
 

@@ -24,7 +24,7 @@ def explain(
     """Find where `new` holds an answer that `old` lacks. `control` forces the same reply after another question."""
     runs = {"new": asked.run(new), "old": asked.run(old), "control": control.run(new)}
     # The token that gained most is the one that the fact is about.
-    key = int((runs["new"].log_chances - runs["old"].log_chances).argmax())
+    key = int((runs["new"].log_probs - runs["old"].log_probs).argmax())
     token = int(asked.targets[key])
 
     def residuals(layer: int) -> dict[str, Tensor]:

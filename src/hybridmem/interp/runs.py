@@ -20,14 +20,14 @@ Edit = Callable[[int, str, Tensor], Tensor]
 class Run:
     activations: dict[Site, Tensor]
     """Each [tokens, features]."""
-    log_chances: Tensor
+    log_probs: Tensor
     """Of each token of the answer."""
     given: bool
     """Whether greedy decoding would give all of them."""
 
     @property
     def score(self) -> float:
-        return float(self.log_chances.detach().sum())
+        return float(self.log_probs.detach().sum())
 
 
 class Exchange:
