@@ -117,14 +117,13 @@ def decoding(shape: Shape, random: Random) -> Iterator[Case]:
     fast = [Term(None, random(shape.hidden, shape.inner) / 8), *(factors(shape.chunk) for _ in range(rows - 1))]
     terms = [[factors(shape.rank), term] for term in fast]
     table = torch.tensor([reference.term_entries(row) for row in terms], device=device)
-    amount = sum(part.nbytes for row in terms for term in row for part in term if part is not None)
-    yield Case(
-        "each row's weights", "row_terms", (random(rows, 1, shape.inner), RowTerms(terms, table, shape.hidden)), amount
-    )
+    amount = sum(part.nbytes for row in terms for term in row for part in term.parts)
+    x = random(rows, 1, shape.inner)
+    yield Case("each row's weights", "row_terms", (x, RowTerms(terms, table, shape.hidden)), amount)
 
     weight = reference.quantise(random(shape.inner, shape.hidden))
-    arguments = random(rows, 1, shape.hidden), weight
-    yield Case("FP8 product, decoding", "fp8_product", arguments, weight.values.nbytes, use="fp8")
+    x = random(rows, 1, shape.hidden)
+    yield Case("FP8 product, decoding", "fp8_product", (x, weight), weight.values.nbytes, use="fp8")
 
 
 def blocks(shape: Shape, random: Random) -> Iterator[Case]:

@@ -3,6 +3,8 @@
 Each matrix is read once for one vector, so the time goes on memory, and tensor cores would not help.
 """
 
+from typing import Any
+
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -24,7 +26,7 @@ def row_terms(x: Tensor, terms: RowTerms) -> Tensor:
     shrunk = x.new_empty(rows, TERMS, inputs)
     output = x.new_empty(rows, 1, terms.outputs)
     table = terms.table, terms.table.stride(0)
-    sizes = {"INPUTS": inputs, "TERMS": TERMS, "BLOCK_OUT": _OUTPUTS, "BLOCK_IN": _INPUTS}
+    sizes: dict[str, Any] = {"INPUTS": inputs, "TERMS": TERMS, "BLOCK_OUT": _OUTPUTS, "BLOCK_IN": _INPUTS}
     launch(shrink_kernel, (_SHRINKERS, TERMS, rows), x, shrunk, *table, **sizes)
     grid = triton.cdiv(terms.outputs, _OUTPUTS), rows
     multiple = 1 if inputs % RANK_MULTIPLE else RANK_MULTIPLE

@@ -209,7 +209,7 @@ def test_the_update_follows_the_formula_and_leaves_a_skipped_row_alone(name):
 )
 def test_every_kernel_and_gradient_passes_the_self_check(name, dtype, dim):
     errors = check.errors(backend(name, dtype), torch.device(DEVICE), dtype, dim, ("serving", "training"))
-    assert {"attention forward", "attention second order", "cache write", "dithered merge"} < set(errors)
+    assert {"attention forward", "attention second order", "attention decode", "dithered merge"} < set(errors)
     assert all(error <= check.tolerance(dtype) for error in errors.values()), errors
 
 

@@ -145,7 +145,7 @@ def for_decoding(model: Model, rounding: Rounding | None) -> Model:
 
 def rounded_term(term: Term, sources: Sequence[Tensor]) -> rounded.Product:
     """Return the product with a row's own term in 8 bits. It is kept for as long as the term's `sources` are."""
-    if not all(int8.fits(part) for part in term if part is not None):
+    if not all(map(int8.fits, term.parts)):
         return term
 
     def make() -> rounded.Product:
