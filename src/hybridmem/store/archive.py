@@ -152,8 +152,12 @@ class Archive:
                 f"and {marks.key_file()} is not the key that can tell. Copy the key from where it was forgotten. If "
                 "that is lost, learn any file with --relearn, after which what it guarded can be learned again."
             )
-        if compared.forgotten:
-            notify(_left_out(compared.episode, [compared.notes[index] for index in sorted(compared.forgotten)]))
+        forgotten = [compared.notes[index] for index in sorted(compared.forgotten)]
+        if forgotten:
+            notify(_left_out(compared.episode, forgotten))
+        if forgotten and compared.episode.is_document:
+            # The file may have been renamed, and what stands before a short line may change next.
+            compared.marks.keep(map(marks.in_file, forgotten))
 
     def _new_part(self, compared: Comparison) -> tuple[Episode, list[Note]]:
         """Give the part of an episode that is new, and its notes as they stand in that."""

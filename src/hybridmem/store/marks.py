@@ -104,7 +104,7 @@ def is_distinctive(note: Note) -> bool:
 def forms_of(note: Note, previous: Note | None, anywhere: bool) -> list[Form]:
     """List the forms under which a forgotten note is kept. `previous` is what its teller said before it."""
     words = _words([note])
-    forms: list[Form] = [_after(previous, words), ("in", _file_name(note.source), words)]
+    forms: list[Form] = [_after(previous, words), in_file(note)]
     # Short questions, such as "Can you help me?", are asked in any number of other chats.
     if note.text.endswith("?") and terms.size(note.text) < _REPLY and not any(map(str.isdigit, note.text)):
         return forms
@@ -133,7 +133,7 @@ def find(
         if note.turn != live or unknown_before:
             tried += _anywhere([note])
             if note.role == DOCUMENT or resent or previous in hits:
-                tried.append(("in", _file_name(note.source), words))
+                tried.append(in_file(note))
         if note.role not in TELLERS:
             tried += [("value", word) for word in words]
         forms = list(filter(has, tried))
@@ -170,8 +170,9 @@ def _anywhere(notes: Sequence[Note]) -> list[Form]:
     return [("anywhere", _words(notes)), ("anywhere" if notes[0].label else "unlabelled", bare)]
 
 
-def _file_name(source: str) -> str:
-    return source.replace("\\", "/").rpartition("/")[2]
+def in_file(note: Note) -> Form:
+    """Give the form by which a note is forgotten wherever it stands in a file of its source's name."""
+    return ("in", note.source.replace("\\", "/").rpartition("/")[2], _words([note]))
 
 
 def _after(previous: Note | None, words: tuple[str, ...]) -> Form:
