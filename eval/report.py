@@ -9,7 +9,6 @@ from typing import Any
 from hybridmem.host.progress import Progress
 
 INTERVALS = "In brackets are 95% intervals: Wilson's where each score is 0 or 1, and else the bootstrap's."
-_CELL = "{value:.3f} ({low:.2f} to {high:.2f})"
 
 Result = dict[str, Any]
 
@@ -37,13 +36,20 @@ def grid(report: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     rows = []
     for metric, results in by_metric.items():
         count = max(result["n"] for result in results.values())
-        cells = [_CELL.format(**results[system]) if system in results else "" for system in systems]
+        cells = [_cell(results[system]) if system in results else "" for system in systems]
         rows.append([metric, str(count), *cells])
     for cost in ("no_evidence", "reader_missed", "prompt_tokens", "seconds"):
         totals = [system[cost] for system in report["systems"]]
         if any(totals):
             rows.append([cost, "", *(f"{total:,.0f}" for total in totals)])
     return ["Metric", "n", *systems], rows
+
+
+def _cell(result: Result) -> str:
+    """Write a mean with its interval. A single graded score has none."""
+    if result["n"] == 1 and result["interval"] == "bootstrap":
+        return f"{result['value']:.3f}"
+    return "{value:.3f} ({low:.2f} to {high:.2f})".format(**result)
 
 
 def markdown(report: dict[str, Any]) -> str:
@@ -90,7 +96,8 @@ def _draw(axes: Any, points: list[Result], label: str, color: str) -> None:
     if "size" in points[0]:
         sizes = [point["size"] for point in points]
         axes.errorbar(sizes, values, [below, above], marker="o", color=color, label=label, elinewidth=0.4)
-        axes.set_xscale("log")
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.legend(fontsize=7)
     else:
         axes.barh(label, values, xerr=[below, above], color=color)

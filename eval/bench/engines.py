@@ -35,7 +35,8 @@ class Engine(Protocol):
 
 class Own:
     def __init__(self, model: Model, learning: bool) -> None:
-        self._model, self._learning = model, learning
+        self._model = model
+        self._learning = learning
         self._row: Row | None = None
 
     def prefill(self, ids: Tensor) -> Tensor:
@@ -64,16 +65,19 @@ class Stock:
                 if isinstance(module, torch.nn.Linear):
                     module.forward = partial(base.model.ops.linear, weight=module.weight, bias=module.bias)  # type: ignore[method-assign]
         self._embed = partial(embed, base.model)
-        self._model, self._cache = model.eval(), None
+        self._model = model.eval()
+        self._cache = None
+        self._rows = 1
         # Transformers 5.24 renamed it, and a call with the other name would quietly decode with no cache.
         self._name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
 
     def prefill(self, ids: Tensor) -> Tensor:
         self._cache = None
+        self._rows = len(ids)
         return self._forward(ids)
 
     def step(self, token: int) -> Tensor:
-        return self._forward(torch.tensor([[token]]))
+        return self._forward(torch.tensor([[token]] * self._rows))
 
     @torch.no_grad()
     def _forward(self, ids: Tensor) -> Tensor:

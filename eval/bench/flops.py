@@ -3,6 +3,7 @@
 `shape` is always the model's transformers config.
 """
 
+from bisect import bisect_left
 from typing import Any
 
 import torch
@@ -47,15 +48,11 @@ def per_token(system: str, length: int, shape: Any, config: Config) -> float:
 
 def break_even(shape: Any, config: Config) -> int:
     """Find the prefill length from which the hybrid needs fewer FLOPs than full attention."""
-    low = 1
-    high = 1 << 40
-    while low < high:
-        middle = (low + high) // 2
-        if per_token("hybrid", middle, shape, config) <= per_token("full", middle, shape, config):
-            high = middle
-        else:
-            low = middle + 1
-    return low
+
+    def is_ahead(length: int) -> bool:
+        return per_token("hybrid", length, shape, config) <= per_token("full", length, shape, config)
+
+    return bisect_left(range(1 << 40), True, lo=1, key=is_ahead)
 
 
 def least_bytes(system: str, length: int, shape: Any, config: Config, device: torch.device) -> int:

@@ -7,6 +7,7 @@ BEGIN = "<!-- gpu-check -->"
 END = "<!-- /gpu-check -->"
 _PREFILL = "prefill_tokens_per_s"
 _DECODE = "decode_ms_per_token"
+_SESSIONS = 32
 
 Row = dict[str, Any]
 
@@ -33,7 +34,7 @@ def render(results: dict[str, Any]) -> str:
         "| | Ours | Against | That one's | Our gain |",
         "|---|---|---|---|---|",
     ]
-    for line in (*_latency(results), *_attention(results), *_training(results)):
+    for line in (*_latency(results), *_attention(results), *_training(results), *_throughput(results)):
         gain = ""
         if line.ours and line.theirs:
             gain = f"{line.theirs / line.ours if line.is_time else line.ours / line.theirs:.2f}x"
@@ -94,6 +95,14 @@ def _training(results: dict[str, Any]) -> Iterator[_Line]:
     speeds = {row["backend"]: row.get("tokens_per_s") for row in _rows(results, "training")}
     if speeds:
         yield _Line("Meta-training, tokens a second", speeds.get("triton"), "sdpa", speeds.get("sdpa"))
+
+
+def _throughput(results: dict[str, Any]) -> Iterator[_Line]:
+    rows = [row for row in _rows(results, "throughput") if row["sessions"] == _SESSIONS]
+    for length in sorted({row["length"] for row in rows}):
+        speeds = {row["system"]: row.get("tokens_per_s") for row in rows if row["length"] == length}
+        title = f"{_SESSIONS} sessions of {short_length(length)}, tokens a second"
+        yield _Line(title, speeds.get("engine"), "transformers", speeds.get("transformers"))
 
 
 def _rows(results: dict[str, Any], part: str, key: str = "rows") -> list[Row]:

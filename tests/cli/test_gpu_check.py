@@ -167,6 +167,13 @@ MADE_UP = {
             for name, figure in {"triton": {"rate": 400}, "sdpa": {"rate": 100}, "flash": {"rate": 500}}.items()
         ]
     ),
+    "throughput": report(
+        rows=[
+            {"system": "engine", "sessions": 8, "length": 2048, "tokens_per_s": 700},
+            {"system": "engine", "sessions": 32, "length": 2048, "tokens_per_s": 1500},
+            {"system": "transformers", "sessions": 32, "length": 2048, "tokens_per_s": 1000},
+        ]
+    ),
 }
 
 
@@ -182,6 +189,7 @@ def test_the_table_compares_like_with_like_and_takes_no_projection():
         "| Decoding at 2M, bf16, ms a token | 5 | ours at 128K | 5 | 1.00x |",
         "| Attention forward, TFLOP/s | 400 | flash | 500 | 0.80x |",
         "| Meta-training, tokens a second | 900 | sdpa | 200 | 4.50x |",
+        "| 32 sessions of 2K, tokens a second | 1,500 | transformers | 1,000 | 1.50x |",
     ]
 
 

@@ -17,6 +17,7 @@ from hybridmem.agent import Agent, merging
 from hybridmem.engine import session
 from hybridmem.eval import metrics, records, report
 from hybridmem.eval.protocol import Question, Reply
+from hybridmem.eval.report import plot
 from hybridmem.eval.systems import titans
 from hybridmem.eval.tasks import _personal, life, locomo
 from hybridmem.host.progress import silent
@@ -94,6 +95,30 @@ def test_the_other_metrics():
     assert [metrics.accuracy(reply, []) for reply in replies[2:]] == [0, 1]
 
 
+def test_a_report_has_a_row_for_each_metric_and_draws_sizes_as_one_curve(monkeypatch):
+    from matplotlib.figure import Figure
+
+    result = {"system": "a|b", "value": 0.5, "low": 0.25, "high": 0.75, "n": 4, "interval": "wilson"}
+    single = result | {"metric": "loss", "n": 1, "interval": "bootstrap"}
+    system = {"system": "a|b", "about": "", "no_evidence": 0, "reader_missed": 2, "prompt_tokens": 0, "seconds": 0}
+    results = [result | {"metric": "right@8", "value": 0.3}, result | {"metric": "right@2"}, single]
+    made = {"results": results, "systems": [system], "notes": []}
+    assert report.markdown(made).splitlines()[:6] == [
+        "| Metric | n | a\\|b |",
+        "| --- | --- | --- |",
+        "| right@8 | 4 | 0.300 (0.25 to 0.75) |",
+        "| right@2 | 4 | 0.500 (0.25 to 0.75) |",
+        "| loss | 1 | 0.500 |",
+        "| reader_missed |  | 2 |",
+    ]
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    plot(made)
+    curves, bars = figures[0].axes
+    assert curves.lines[0].get_xydata().tolist() == [[2, 0.5], [8, 0.3]]
+    assert [bar.get_width() for bar in bars.patches] == [0.5]
+
+
 def test_intervals():
     assert metrics.wilson([0, 1] * 50) == pytest.approx((0.4038, 0.5962), abs=1e-4)
     assert metrics.wilson([1] * 10) == pytest.approx((0.7225, 1), abs=1e-4)
@@ -105,7 +130,7 @@ def test_intervals():
     ("task", "options"),
     [
         ("interference", ["depths=2,5", "settings=session_inside"]),
-        ("continuity", []),
+        ("continuity", ["people=2"]),
         ("memoryagentbench", ["--limit 1"]),
     ],
 )
@@ -120,10 +145,10 @@ def test_interference_tells_the_latest_value_from_a_stale_one(evaluate, system_f
     values = "[update for update in self.text.split('.') if f'{q[12:-5]} is now' in update]"
     last = system_file("last", f"{values}[-1]")
     first = system_file("first", f"{values}[0]")
-    found = evaluate("interference", f"{last},{first}", "depths=1,30", "settings=sleeps_outside")
-    metrics = [f"sleeps_outside/{name}" for name in ("accuracy@1", "accuracy@30", "stale", "slope")]
-    assert [found[last, metric]["value"] for metric in metrics] == pytest.approx([1, 1, 0, 0])
-    assert [found[first, metric]["value"] for metric in metrics] == pytest.approx([1, 0, 0.5, -1 / math.log(30)])
+    found = evaluate("interference", f"{last},{first}", "depths=1,30", "keys=2", "settings=sleeps_outside")
+    names = [f"sleeps_outside/{name}" for name in ("accuracy@1", "accuracy@30", "stale", "slope")]
+    assert [found[last, metric]["value"] for metric in names] == pytest.approx([1, 1, 0, 0])
+    assert [found[first, metric]["value"] for metric in names] == pytest.approx([1, 0, 0.5, -1 / math.log(30)])
 
 
 def test_only_the_settings_outside_push_the_last_update_past_the_window(evaluate):
@@ -251,7 +276,7 @@ def test_a_change_needs_the_new_value_alone_and_look_alikes_need_both(evaluate, 
 @pytest.mark.parametrize("task", ["life", "facts", "changes", "code"])
 def test_a_dev_split_loads_and_abstaining_scores_nothing(evaluate, system_file, task):
     system = system_file("abstain", '"I don\'t know."')
-    found = evaluate(task, system, "split=dev")
+    found = evaluate(task, system, "split=dev", *(["people=1"] if task == "life" else []))
     assert found[system, "accuracy"]["n"] >= 10
     assert {row["value"] for row in found.values()} == {0}
 

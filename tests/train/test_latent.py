@@ -9,6 +9,7 @@ import torch
 from hybridmem import Agent
 from hybridmem.errors import InputError
 from hybridmem.records import Episode, Turn
+from hybridmem.train import fitting
 from hybridmem.train.experiments.latent import corpus
 from hybridmem.train.experiments.latent import run as training
 from hybridmem.train.experiments.latent.memory import LatentMemory
@@ -68,13 +69,15 @@ def test_the_embeddings_are_read_as_the_tokens_that_they_stand_for(runtime, weig
     assert memory.reply("Go on", hint, 12) != memory.reply("Go on", space, 12)
 
 
-def test_training_the_weaver_lowers_both_losses_and_is_not_done_twice(run, data, tmp_path):
-    command = ["train-latent", "--preset", "tiny", "--data", data, "--out", tmp_path / "out", "--epochs", 16, "--json"]
+def test_training_the_weaver_lowers_both_losses_and_is_not_done_twice(run, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "plot", lambda curves: b"")
+    command = ["train-latent", "--preset", "tiny", "--data", data, "--out", tmp_path / "out", "--epochs", 11, "--json"]
     report = run(*command)
     assert all(sum(report[stage][-2:]) < sum(report[stage][:2]) for stage in ("matching", "reward"))
     written = (tmp_path / "out/weaver.safetensors").stat().st_mtime_ns
     assert run(*command) == report
     assert (tmp_path / "out/weaver.safetensors").stat().st_mtime_ns == written
+    assert "another epochs" in run(*command, "--epochs", 2, status=2)
 
 
 def test_a_weaver_of_another_base_is_refused(runtime, tmp_path, weights):

@@ -76,7 +76,7 @@ def test_an_answer_with_a_higher_reward_becomes_likelier(base, name, tmp_path, m
 
 def test_a_run_goes_on_after_a_kill_and_its_policy_is_used(run, tmp_path, monkeypatch):
     out = tmp_path / "policies"
-    command = ["train-policy", "anchors", "--preset=tiny", "--out", out, "--json"]
+    command = ["train-policy", "anchors", "--preset=tiny", "--out", out, "--supervised-steps=1", "--json"]
     groups = grpo.Rollouts.groups
     rewards = []
 
@@ -88,12 +88,13 @@ def test_a_run_goes_on_after_a_kill_and_its_policy_is_used(run, tmp_path, monkey
 
     monkeypatch.setattr(fitting, "_CHECKPOINT_EVERY", 2)
     monkeypatch.setattr(fitting, "plot", lambda curves: b"")
+    monkeypatch.setattr(anchors, "_TRAINING_LEVELS", (1,))
     monkeypatch.setattr(grpo.Rollouts, "groups", killed_once)
     run(*command, status=130)
     monkeypatch.setattr(training, "_demonstrations", None)
     report = run(*command)
     assert rewards == ["reward", "reward", "reward", "binary", "reward", "binary"]
-    assert len(report["log"]["reward"]) == len(report["losses"]) == 4
+    assert (len(report["losses"]), len(report["log"]["reward"])) == (1, 4)
     assert run(*command) == report == json.loads((out / "anchors.json").read_text()) | {"path": str(out)}
     assert {path.suffix for path in out.iterdir()} == {".json", ".png", ".safetensors"}
     assert "another steps" in run(*command, "--steps=9", status=2)

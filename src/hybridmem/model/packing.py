@@ -78,23 +78,3 @@ def run(model: Model, layers: range, x: Tensor, packed: Pack) -> Tensor:
 
 def run_prefix(model: Model, packed: Pack) -> Tensor:
     return run(model, model.prefix, llama.embed(model, packed.ids), packed)
-
-
-def run_masked(model: Model, packed: Pack) -> Tensor:
-    """The final hidden states, with one mask over the pack: for rows that repeat too much to be taken apart."""
-    count = packed.ids.shape[1]
-    longest = packed.rows.shape[1]
-    places = torch.arange(longest, device=model.device)
-    own = packed.rows[packed.owners // longest].where(places <= packed.positions.T, count)
-    bias = torch.full((count, count + 1), -torch.inf, device=model.device).scatter_(1, own, 0.0)[:, :-1].to(model.dtype)
-
-    def attend(query: Tensor, key: Tensor, value: Tensor, *_: object) -> Tensor:
-        # On a CPU, the fused kernel's backward pass takes twice as long as this.
-        scores = query.unflatten(1, (key.shape[1], -1)).flatten(2, 3) * query.shape[-1] ** -0.5 @ key.mT
-        return ((scores.unflatten(2, (-1, count)) + bias).softmax(-1).flatten(2, 3) @ value).view(query.shape)
-
-    model = replace(model, ops=replace(model.ops, window_attention=attend))
-    layers = range(model.architecture.layers)
-    span = llama.Span([0], [count], packed.owners.new_zeros(1), *llama.rotations(model, packed.positions, 0))
-    x, _ = llama.blocks(model, layers, llama.embed(model, packed.ids), span, [None] * len(layers))
-    return llama.final_norm(model, x)

@@ -18,7 +18,6 @@ from hybridmem.model.state import select, start
 from hybridmem.recall import downloads
 from hybridmem.train import experiments
 
-# Attention over a pack is quadratic, so a pack holds only a few choices.
 _CHOICES_IN_A_PACK = 12
 _WRITTEN_AT_ONCE = 32
 _WRITTEN_TOKENS = 7
@@ -127,8 +126,8 @@ class Policy:
         row_of, column_of, token_of = torch.tensor(places, device=model.device).T
         packed = packing.pack(sequences, model.device)
         distinct, which = packed.rows[row_of, column_of].unique(return_inverse=True)
-        hidden = packing.pick(packing.run_masked(model, packed), distinct)
-        logprobs = model.ops.linear(hidden, model.weights[llama.HEAD]).float().log_softmax(-1)[which, token_of]
+        hidden = packing.run(model, model.suffix, packing.run_prefix(model, packed), packed)
+        logprobs = llama.head(model, packing.pick(hidden, distinct)).log_softmax(-1)[which, token_of]
         return logprobs.new_zeros(len(rows)).index_add(0, row_of, logprobs)
 
     def _model(self) -> llama.Model:
