@@ -1,4 +1,4 @@
-"""Fits what recall decides by, on development people: relevance, what a model may answer freely, and abstention."""
+"""Fits what recall decides by, on development data: relevance, what a model may answer freely, and abstention."""
 
 import json
 import math
@@ -9,29 +9,50 @@ from pathlib import Path
 from statistics import pstdev
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from hybridmem.agent import asking
 from hybridmem.agent.runtime import Runtime
-from hybridmem.config import QUOTE
 from hybridmem.errors import InputError
 from hybridmem.eval.protocol import Bench, Question, Reply
 from hybridmem.eval.systems.hybrid import remember
-from hybridmem.eval.tasks._personal import MAX_TOKENS
+from hybridmem.eval.tasks._personal import Personal
+from hybridmem.eval.tasks.changes import Changes
+from hybridmem.eval.tasks.code import Code
+from hybridmem.eval.tasks.continuity import Continuity
 from hybridmem.eval.tasks.life import Life
-from hybridmem.recall import answering, fits
+from hybridmem.eval.tasks.lifelong import Lifelong
+from hybridmem.recall import answering, evidence, fits, prompt, quoting
+from hybridmem.recall.answering import Answerer
 from hybridmem.recall.fits import Fit
-from hybridmem.recall.reader import Reading
-from hybridmem.recall.search import Found, search
+from hybridmem.recall.search import search
+from hybridmem.recall.sources import Archive
 from hybridmem.train.notes import corpus, logistic
 
-_SPLITS = ("reasoning-dev", "dev")
+# Each set is a task, its options, and the most questions to take from one memory.
+_Set = tuple[type[Personal], dict[str, str], int]
+_LIVES: list[_Set] = [(Life, {"split": "dev"}, 100), (Life, {"split": "reasoning-dev"}, 100)]
+_FOR_QUOTES: list[_Set] = [*_LIVES, (Changes, {"split": "dev"}, 100)]
+# A reader reads a life whole. These show it what a search finds, and other kinds of question.
+_FOR_READERS: list[_Set] = [
+    _LIVES[0],
+    (Life, {"split": "reasoning-dev"}, 16),
+    (Continuity, {"split": "dev", "people": "2"}, 5),
+    (Changes, {"split": "dev"}, 4),
+    (Lifelong, {"split": "dev", "facts": "300"}, 14),
+    (Code, {"split": "dev"}, 4),
+]
 _PENALTY = 1.0
-_READ_AT_ONCE = 4
+_PROBE_PENALTY = 0.5
+_READ_AT_ONCE = 8
+_MAX_TOKENS = 48
 _UNRELATED_FOR_EACH_PERSON = 16
-# The shares of unrelated messages that may get a note, and of questions about the user that a model may answer freely.
-_LEAKS = 0.05
+# The shares of unrelated messages that may get a note, of questions about the user that a model may answer freely,
+# and of changes that may go unquoted.
+_LEAKS = 0.1
 _FREE = 0.01
+_HIDDEN = 0.1
 
 
 class Example(NamedTuple):
@@ -43,6 +64,29 @@ class Asked(NamedTuple):
     person: str
     question: Question
     drafts: list[Example]
+    hidden: Sequence[float] = ()
+    is_answerable: bool = False
+    """Whether the evidence held the answer."""
+
+
+class Person(NamedTuple):
+    name: str
+    task: Personal
+    runtime: Runtime
+    questions: Sequence[Question]
+
+    def source(self) -> Archive:
+        return asking.source_for(self.runtime, self.runtime.memory.moment(), "archive")
+
+    def answerer(self) -> Answerer:
+        return asking.answerer_for(self.runtime, self.runtime.memory.moment(), "archive")
+
+    def ask(self, text: str) -> evidence.Question:
+        answerer = self.answerer()
+        return evidence.choose(text, answerer.search(text, self.source()), answerer.models, answerer.reader)
+
+    def is_right(self, question: Question, text: str) -> bool:
+        return bool(self.task.score(question, Reply(text, remembered=True)).get("accuracy"))
 
 
 class _Kept:
@@ -64,77 +108,109 @@ class _Kept:
 def run(bench: Bench, out: Path, most_false: float) -> dict[str, Any]:
     """Write `fits.json`, and give the figures of the abstention on people that were left out of its fit in turn."""
     models = bench.runtime.note_models
-    kept = _Kept(out / "signals.jsonl")
-    people = list(_people(bench))
-    fitted = fits.read(out / "fits.json") if (out / "fits.json").exists() else {}
-    if models.config.reader == QUOTE:
-        models.fits[fits.SEARCH] = fitted[fits.SEARCH] = _fit_search(bench, people, kept)
-        fitted[fits.WORLD] = _fit_world(people, kept)
-
-    asked = [item for person in people for item in _ask(bench, *person, kept)]
-    drafts = [draft for item in asked for draft in item.drafts]
-    if len({draft.holds for draft in drafts}) < 2:
-        raise InputError("A fit needs both right and wrong drafts. Give it more questions.")
     reader = asking.answerer_for(bench.runtime, bench.runtime.head()[0], "archive").reader
-    signals = {reader.name if reader else fits.QUOTE: list(drafts[0].signals)}
+    kept = _Kept(out / "signals.jsonl")
+    people = list(_people(bench, _LIVES[:1] if bench.data else _FOR_READERS if reader else _FOR_QUOTES))
+    fitted = fits.read(out / "fits.json") if (out / "fits.json").exists() else {}
+    if not reader:
+        lives = [person for person in people if isinstance(person.task, Life)]
+        models.fits[fits.SEARCH] = fitted[fits.SEARCH] = _fit_search(lives, kept)
+        fitted[fits.WORLD] = _fit_world(bench)
+
+    asked = [item for person in people for item in _ask(person, reader.name if reader else fits.QUOTE, kept)]
+    if len({draft.holds for item in asked for draft in item.drafts}) < 2:
+        raise InputError("A fit needs both right and wrong drafts. Give it more questions.")
+    signals = {reader.name: ["copied", "judge"]} if reader else {fits.QUOTE: ["judge", "relevance"]}
     if reader and reader.is_local:
-        signals[fits.ANY_READER] = [name for name in drafts[0].signals if name not in Reading.SIGNALS]
+        signals = {reader.name: ["probe", "copied", "judge"], fits.ANY_READER: ["copied", "judge"]}
     report = {}
     for name, own in signals.items():
         fitted[name] = fit_abstention(asked, own, most_false)
         report[name] = _cross_validated(asked, own, most_false)
+
+    if not reader:
+        models.fits[fits.QUOTE] = fitted[fits.QUOTE]
+        fitted[fits.REPLACES] = _fit_replacing(people, kept) or models.fits[fits.REPLACES]
     fits.write(out / "fits.json", fitted)
     return report
 
 
 def fit_abstention(asked: Sequence[Asked], signals: Sequence[str], most_false: float) -> Fit:
     """Fit whether a draft is right. Pass as much as leaves at most this share of untaught questions answered."""
+    probe: list[float] = []
+    if "probe" in signals:
+        probe, asked = _probed(asked)
     fit = _regress([draft for item in asked for draft in item.drafts], signals)
     untaught = [item.drafts for item in asked if not item.question.answers]
     best = [max((fit.score(draft.signals) for draft in drafts), default=-math.inf) for drafts in untaught]
     # A draft that is ten times likelier wrong than right never passes.
-    return replace(fit, least=max(_above(best, most_false), -math.log(10)))
+    return replace(fit, least=max(_above(best, most_false), -math.log(10)), probe=probe)
 
 
-def _people(bench: Bench) -> Iterator[tuple[str, Runtime, Sequence[Question]]]:
-    left = bench.limit
-    for split in _SPLITS[:1] if bench.data else _SPLITS:
-        for case in Life(replace(bench, options={"split": split})).cases():
-            agent = remember(bench.runtime, bench.scratch / case.id, case.nights, sleep=False)
-            yield case.id, agent.runtime, case.questions
-            if left is not None:
-                left -= len(case.questions)
-                if left <= 0:
-                    return
+def _probed(asked: Sequence[Asked]) -> tuple[list[float], list[Asked]]:
+    """Fit a probe of whether the evidence held the answer, and give each question its signal.
+
+    A probe has more weights than there are questions, so it is right on all that it was fitted on. A person's signals
+    therefore come from a probe of the others.
+    """
+    probe, offset = _ridge(asked)
+    scored = []
+    for person in dict.fromkeys(item.person for item in asked):
+        weights, own_offset = _ridge([item for item in asked if item.person != person] or asked)
+        scored += [_with_probe(item, weights, own_offset - offset) for item in asked if item.person == person]
+    return [float(f"{weight:.4g}") for weight in probe], scored
 
 
-def _found(runtime: Runtime, text: str, few: int = 0) -> Found:
-    return search(text, asking.source_for(runtime, runtime.memory.moment(), "archive"), runtime.note_models, few)
+def _ridge(asked: Sequence[Asked]) -> tuple[list[float], float]:
+    """Give the weights and the offset of a ridge regression on the hidden states."""
+    read = [item for item in asked if item.hidden]
+    states = torch.tensor([item.hidden for item in read], dtype=torch.float64)
+    labels = torch.tensor([item.is_answerable for item in read], dtype=torch.float64)
+    spread = states.std(0).nan_to_num(1.0).clamp_min(1e-6) * math.sqrt(states.shape[1])
+    inputs = (states - states.mean(0)) / spread
+    gram = inputs @ inputs.T + _PROBE_PENALTY * torch.eye(len(read))
+    weights = inputs.T @ torch.linalg.solve(gram, labels - labels.mean()) / spread
+    return weights.tolist(), float(labels.mean() - weights @ states.mean(0))
 
 
-def _is_right(bench: Bench, question: Question, text: str) -> bool:
-    return bool(Life(bench).score(question, Reply(text)).get("accuracy"))
+def _with_probe(item: Asked, probe: Sequence[float], offset: float = 0.0) -> Asked:
+    if not (probe and item.drafts):
+        return item
+    signal = {"probe": float(np.dot(probe, item.hidden)) + offset}
+    return item._replace(drafts=[Example(draft.signals | signal, draft.holds) for draft in item.drafts])
 
 
-def _unrelated(place: int) -> list[str]:
-    """Give one person's share of the requests that are about the world."""
-    messages = [text for intent, text in corpus.table(corpus.DATA, "intents*.tsv") if intent == "general"]
-    return messages[place :: max(len(messages) // _UNRELATED_FOR_EACH_PERSON, 1)]
+def _people(bench: Bench, sets: Sequence[_Set]) -> Iterator[Person]:
+    left = bench.limit or math.inf
+    for kind, options, most in sets:
+        task = kind(replace(bench, options={"seen": "1"} | options))
+        for case in task.cases():
+            if left <= 0:
+                return
+            name = f"{kind.__name__.lower()} {case.id}"
+            agent = remember(bench.runtime, bench.scratch / name, case.nights, sleep=False)
+            # The untaught questions come last, so every part of the list gives its share.
+            questions = case.questions[:: math.ceil(len(case.questions) / most) or 1]
+            left -= len(questions)
+            yield Person(name, task, agent.runtime, questions)
 
 
-def _fit_search(bench: Bench, people: Sequence[tuple[str, Runtime, Sequence[Question]]], kept: _Kept) -> Fit:
-    def pool(runtime: Runtime, text: str) -> list[tuple[str, dict[str, float]]]:
-        return [(note.text, signals) for note, signals in _found(runtime, text).signals.items()]
+def _fit_search(people: Sequence[Person], kept: _Kept) -> Fit:
+    def pool(person: Person, text: str) -> list[tuple[str, dict[str, float]]]:
+        found = search(text, person.source(), person.runtime.note_models)
+        return [(note.text, signals) for note, signals in found.signals.items()]
 
+    requests = [text for intent, text in corpus.table(corpus.DATA, "intents*.tsv") if intent == "general"]
     examples = []
     unrelated = []
-    for place, (person, runtime, questions) in enumerate(people):
-        runtime.progress("Fitting the search", place, len(people))
-        for question in questions:
+    for place, person in enumerate(people):
+        person.runtime.progress("Fitting the search", place, len(people))
+        for question in person.questions:
             if question.answers:
-                notes = kept.get(f"pool {person} {question.text}", partial(pool, runtime, question.text))
-                examples += [Example(signals, _is_right(bench, question, text)) for text, signals in notes]
-        unrelated += [kept.get(f"pool {person} {text}", partial(pool, runtime, text)) for text in _unrelated(place)]
+                notes = kept.get(f"pool {person.name} {question.text}", partial(pool, person, question.text))
+                examples += [Example(signals, person.is_right(question, text)) for text, signals in notes]
+        for text in requests[place :: len(requests) // _UNRELATED_FOR_EACH_PERSON]:
+            unrelated.append(kept.get(f"pool {person.name} {text}", partial(pool, person, text)))
     # Both count alike. A free fit on these reworded questions gives the reranker nothing, and it is what finds
     # names, code and exact words.
     scales = {name: 1 / (pstdev(own[name] for own, _ in examples) or 1.0) for name in ("reranker", "cosine")}
@@ -145,36 +221,65 @@ def _fit_search(bench: Bench, people: Sequence[tuple[str, Runtime, Sequence[Ques
     return replace(fit, least=_above(best, _LEAKS))
 
 
-def _fit_world(people: Sequence[tuple[str, Runtime, Sequence[Question]]], kept: _Kept) -> Fit:
-    def signals(runtime: Runtime, text: str) -> dict[str, float]:
-        return answering.world_signals(runtime.note_models.judge.intents(text), _found(runtime, text))
+def _fit_world(bench: Bench) -> Fit:
+    """Find how unlike a question about the user a message must be, for a model to answer it freely."""
+    models = bench.runtime.note_models
+    fit = Fit({"personal": -1.0}, 0.0)
+    scores = []
+    for _, options, _ in _LIVES:
+        for case in Life(replace(bench, data=None, options=options)).cases():
+            texts = [question.text for question in case.questions]
+            for text, vector in zip(texts, models.embed(texts), strict=True):
+                scores.append(fit.score(answering.world_signals(models.heads.intents(text, vector))))
+    return replace(fit, least=_above(scores, _FREE))
+
+
+def _fit_replacing(people: Sequence[Person], kept: _Kept) -> Fit | None:
+    """Fit whether a later line replaces the best one. That needs some questions whose answer has changed."""
+
+    def rivals(person: Person, question: Question) -> list[tuple[dict[str, float], bool]]:
+        models = person.runtime.note_models
+        asked = person.ask(question.text)
+        lines = quoting.drafts(asked, models)
+        best = person.answerer().best(lines)
+        if best is None or asked.has_many:
+            return []
+        is_stale = not person.is_right(question, best.text)
+        later = quoting.rivals(asked, best, lines, models)
+        # Where both lines are right, or both wrong, the choice makes no difference.
+        return [(line.signals, is_stale) for line in later if person.is_right(question, line.text) == is_stale]
 
     examples = []
-    for place, (person, runtime, questions) in enumerate(people):
-        runtime.progress("Fitting what is about the user", place, len(people))
-        labelled = dict.fromkeys(_unrelated(place), True) | {question.text: False for question in questions}
-        for text, is_free in labelled.items():
-            examples.append(Example(kept.get(f"world {person} {text}", partial(signals, runtime, text)), is_free))
-    fit = _regress(examples, list(examples[0].signals))
-    return replace(fit, least=_above([fit.score(own) for own, is_free in examples if not is_free], _FREE))
+    for place, person in enumerate(people):
+        person.runtime.progress("Fitting what replaces a line", place, len(people))
+        for question in person.questions:
+            if question.answers:
+                found = kept.get(f"rivals {person.name} {question.text}", partial(rivals, person, question))
+                examples += [Example(*row) for row in found]
+    if len({example.holds for example in examples}) < 2:
+        return None
+    fit = _regress(examples, ["judge", "after", "alike", "change"])
+    changes = [-fit.score(signals) for signals, holds in examples if holds]
+    return replace(fit, least=-_above(changes, _HIDDEN))
 
 
-def _ask(bench: Bench, person: str, runtime: Runtime, questions: Sequence[Question], kept: _Kept) -> Iterator[Asked]:
-    answerer = asking.answerer_for(runtime, runtime.memory.moment(), "archive")
-    prefix = f"drafts {answerer.reader.name if answerer.reader else fits.QUOTE} {person}"
-    missing = [question.text for question in questions if f"{prefix} {question.text}" not in kept.values]
+def _ask(person: Person, reader: str, kept: _Kept) -> Iterator[Asked]:
+    answerer = person.answerer()
+    prefix = f"drafts {reader} {person.name}"
+    missing = [question.text for question in person.questions if f"{prefix} {question.text}" not in kept.values]
     for first in range(0, len(missing), _READ_AT_ONCE):
-        runtime.progress(f"Asking about {person}", first, len(missing))
-        texts = missing[first : first + _READ_AT_ONCE]
-        batch = [answerer.question(text, _found(runtime, text, answerer.few), is_personal=True) for text in texts]
-        for asked, reading in zip(batch, answerer.read(batch, MAX_TOKENS), strict=True):
+        person.runtime.progress(f"Asking about {person.name}", first, len(missing))
+        batch = [person.ask(text) for text in missing[first : first + _READ_AT_ONCE]]
+        for asked, reading in zip(batch, answerer.read(batch, _MAX_TOKENS), strict=True):
             if reading.failure:
                 raise InputError(reading.failure)
             drafts = [(draft.text, draft.signals) for draft in answerer.drafts(asked, reading)]
-            kept.get(f"{prefix} {asked.text}", drafts.copy)
-    for question in questions:
-        drafts = kept.values[f"{prefix} {question.text}"]
-        yield Asked(person, question, [Example(own, _is_right(bench, question, text)) for text, own in drafts])
+            kept.get(f"{prefix} {asked.text}", partial(list, (drafts, reading.hidden, prompt.listing(asked.evidence))))
+    for question in person.questions:
+        drafts, hidden, shown = kept.values[f"{prefix} {question.text}"]
+        examples = [Example(signals, person.is_right(question, text)) for text, signals in drafts]
+        is_shown = person.is_right(replace(question, rivals=(), evidence=()), shown)
+        yield Asked(person.name, question, examples, hidden, is_shown or any(holds for _, holds in examples))
 
 
 def _regress(examples: Sequence[Example], names: Sequence[str]) -> Fit:
@@ -201,16 +306,14 @@ def _above(scores: Sequence[float], share: float) -> float:
 def _cross_validated(asked: Sequence[Asked], signals: Sequence[str], most_false: float) -> dict[str, int]:
     counts = dict.fromkeys(["taught", "right", "right_unchecked", "untaught", "false", "false_unchecked"], 0)
     for person in dict.fromkeys(item.person for item in asked):
-        others = [item for item in asked if item.person != person and item.drafts]
-        fit = fit_abstention(
-            [item for item in asked if item.person != person] if others else asked, signals, most_false
-        )
-        for _, question, drafts in (item for item in asked if item.person == person):
-            total, outcome = ("taught", "right") if question.answers else ("untaught", "false")
+        others = [item for item in asked if item.person != person]
+        fit = fit_abstention(others if any(item.drafts for item in others) else asked, signals, most_false)
+        for item in (_with_probe(item, fit.probe) for item in asked if item.person == person):
+            total, outcome = ("taught", "right") if item.question.answers else ("untaught", "false")
             counts[total] += 1
-            if drafts:
-                best = max(drafts, key=lambda draft, fit=fit: fit.score(draft.signals))  # type: ignore[misc]
-                counted = best.holds or not question.answers
+            if item.drafts:
+                best = max(item.drafts, key=lambda draft, fit=fit: fit.score(draft.signals))  # type: ignore[misc]
+                counted = best.holds or not item.question.answers
                 counts[f"{outcome}_unchecked"] += counted
                 counts[outcome] += counted and fit.passes(best.signals)
     return counts

@@ -4,7 +4,7 @@ import pytest
 
 from hybridmem.engine.conversation import Conversation
 from hybridmem.recall import answering
-from hybridmem.recall.judge import INTENTS
+from hybridmem.recall.kinds import INTENTS
 from hybridmem.records import Turn
 
 FILLER = [f"Remark number {at} concerns nothing much." for at in range(45)]
@@ -44,8 +44,8 @@ def test_an_early_turn_is_found_and_embedded_once_but_not_from_the_weights(roomy
 def test_the_base_reads_again_only_what_has_left_its_window(roomy, monkeypatch):
     fetched, reply = [], Conversation.reply
     monkeypatch.setattr(Conversation, "reply", lambda *given: fetched.append(given[-1]) or reply(*given))
-    advice = {name: float(name == "advice") for name in INTENTS}
-    monkeypatch.setattr(roomy._runtime.note_models.judge, "intents", lambda _: advice)
+    chatting = {name: float(name == "chat") for name in INTENTS}
+    monkeypatch.setattr(roomy._runtime.note_models.heads, "intents", lambda *_: chatting)
     for said in ([FACT], [FACT, " ".join(FILLER[:8])]):
         chat = roomy.session()
         for text in (*said, "Should anybody repaint their garage yellow?"):

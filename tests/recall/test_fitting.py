@@ -12,7 +12,6 @@ from hybridmem.eval import fit
 from hybridmem.eval.protocol import Question
 from hybridmem.host.progress import silent
 from hybridmem.recall import downloads, fits, kinds, stand_ins
-from hybridmem.recall.judge import INTENTS
 from hybridmem.records import REFUSAL
 from hybridmem.train import fitting
 from hybridmem.train.notes import corpus, pairs
@@ -20,7 +19,7 @@ from hybridmem.train.notes import kinds as kinds_training
 
 
 def test_the_training_data_parses():
-    assert {intent for intent, _ in corpus.table(corpus.DATA, "intents*.tsv")} == set(INTENTS)
+    assert {intent for intent, _ in corpus.table(corpus.DATA, "intents*.tsv")} == set(kinds.INTENTS)
     assert {pair.holds for pair in pairs.build(corpus.DATA, random.Random(0))} == {True, False}
 
 
@@ -32,13 +31,11 @@ def test_a_bad_line_of_training_data_is_named(tmp_path):
 
 def test_the_head_learns_which_sentence_gave_an_instruction(tmp_path):
     (tmp_path / "own.txt").write_text("U: Fine weather. Always whisper please.\nI: Always whisper. | a => b | c | d\n")
+    (tmp_path / "changes.tsv").write_text("I row.\tI stopped rowing.\tBo rows.\n")
     kinds_training.train(stand_ins.hashed, tmp_path, tmp_path)
     texts = ["Always whisper please", "Fine weather"]
-    head = kinds.Kinds.read(tmp_path)
-    assert head(texts, stand_ins.hashed(texts)) == [
-        kinds.INSTRUCTION,
-        kinds.FACT,
-    ]
+    heads = kinds.Heads(tmp_path)
+    assert heads.kinds(texts, stand_ins.hashed(texts)) == [kinds.INSTRUCTION, kinds.FACT]
 
 
 def test_a_judge_that_is_damaged_or_for_another_model_is_named(tmp_path):
@@ -64,6 +61,22 @@ def test_the_abstention_finds_the_signal_that_tells_and_keeps_to_its_share_of_fa
     assert passed.count(False) == 5 and passed.count(True) > 50
 
 
+def test_a_probe_finds_the_direction_that_tells_and_is_not_credited_with_what_it_memorised():
+    def figures(shift):
+        generator = torch.Generator().manual_seed(0)
+        asked = []
+        for number in range(120):
+            holds = number % 2 == 0
+            hidden = 3 + torch.randn(200, generator=generator) + shift * holds * (torch.arange(200) < 20)
+            question = Question("", ["a"] * holds)
+            asked.append(fit.Asked(str(number % 3), question, [fit.Example({}, holds)], hidden.tolist(), holds))
+        return fit._cross_validated(asked, ["probe"], 0.05)
+
+    telling = figures(1.5)
+    assert telling["right"] >= 54 and telling["false"] <= 6
+    assert figures(0.0)["right"] <= 15
+
+
 def test_the_command_s_fit_decides_the_answers_and_is_made_again_from_its_signals(run, tmp_path, monkeypatch):
     turns = ["Our hen is called Dot.", "OK.", "My kite is purple.", "OK."]
     questions = [{"question": "What is our hen called?", "right": "dot"}]
@@ -83,6 +96,7 @@ def test_the_command_s_fit_decides_the_answers_and_is_made_again_from_its_signal
     assert (report[fits.QUOTE]["right"], report[fits.QUOTE]["false"]) == (1, 0)
     with monkeypatch.context() as patch:
         patch.setattr(fit, "search", None)
+        patch.setattr(fit.Person, "ask", None)
         assert run(*command) == report
 
     fitted = fits.read(tmp_path / "out/fits.json")

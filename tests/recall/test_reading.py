@@ -80,7 +80,7 @@ def test_the_reader_gets_the_relevant_lines_oldest_first_and_those_that_it_used_
     answer = told.ask(QUESTION)
     assert (answer.answer, answer.remembered, answer.evidence) == (ALL_THREE, True, ALLERGIES)
     assert answer.notes == [note.id for note in told.notes().notes[:3]]
-    assert "[Chat on 1 October 2026]\nUser: I'm allergic to penicillin.\n[Chat on 2 October" in sent(server)
+    assert "[1 October 2026]\nUser: I'm allergic to penicillin.\n[2 October" in sent(server)
     assert "quince" not in sent(server)
     assert not told._runtime._bases
 
@@ -178,6 +178,7 @@ def test_no_memory_is_made_with_settings_that_cannot_work(tmp_path, settings, fa
 @pytest.fixture
 def short_prompt(monkeypatch):
     monkeypatch.setattr(prompt, "INSTRUCTIONS", "Answer.")
+    monkeypatch.setattr(prompt, "EXAMPLES", ())
 
 
 @pytest.mark.usefixtures("brief", "short_prompt")
@@ -221,19 +222,32 @@ def test_a_local_reader_reads_a_small_memory_once_and_replies_as_if_it_read_all(
         return own.read(batch, 4, lambda *_: None)
 
     def fresh():
-        return reader.LocalReader("tiny", runtime.reader, runtime.template, runtime.base.stops)
+        return reader.LocalReader("tiny", runtime.reader, runtime.template, runtime.base.stops, runtime.engine)
 
     alone = [read(fresh(), [turns])[0] for turns in prompts]
-    assert len({reading.signals["refusing"] for reading in alone}) == 3
+    assert len({tuple(reading.hidden) for reading in alone}) == 3
     for together, wanted in zip(read(fresh(), prompts), alone, strict=True):
-        assert together.reply == wanted.reply and together.signals == pytest.approx(wanted.signals, abs=1e-3)
+        assert together.reply == wanted.reply and together.hidden == pytest.approx(wanted.hidden, abs=1e-3)
 
     agent.ask(QUESTION, max_tokens=2)
-    monkeypatch.setattr(reader, "read_long", None)
+    lengths = []
+    engine_read = runtime.engine.read
+    monkeypatch.setattr(runtime.engine, "read", lambda *given: lengths.append(len(given[2])) or engine_read(*given))
     assert agent.ask("Is penicillin safe?", max_tokens=2).evidence == ALLERGIES[:2]
+    assert len(lengths) == 1
     monkeypatch.undo()
     agent.forget(notes[0].id, rebuild=False)
     assert asking.answerer_for(runtime, runtime.memory.moment(), "both").reader._evidence[0] == []
+
+
+@pytest.mark.parametrize(("subject", "is_named"), [("staging", True), ("production", False)])
+def test_where_no_date_orders_two_values_the_reader_is_told_which_is_the_later(server, tmp_path, subject, is_named):
+    later = f"The database of {subject} listens on 6432."
+    (tmp_path / "log.txt").write_text(f"The database of staging listens on 5433.\n\n{later}")
+    agent = Agent(tmp_path / "memory", preset="tiny", reader=server.url)
+    agent.learn(tmp_path / "log.txt")
+    assert len(agent.ask("Which port does the database of staging listen on?").evidence) == 2
+    assert (f"latest line on this is: {later}" in sent(server)) == is_named
 
 
 def test_a_line_that_was_read_and_not_used_is_not_cited(told, server):

@@ -1,11 +1,12 @@
 """From a question to a quoted answer with its sources, with stand-ins or a scripted judge."""
 
 import json
+import re
 
 import pytest
 
-from hybridmem.recall import kinds
-from hybridmem.recall.judge import INTENTS, Verdict
+from hybridmem.recall import fits, kinds
+from hybridmem.recall.judge import Verdict
 from hybridmem.records import CUE, REFUSAL
 from support import sql
 
@@ -17,11 +18,13 @@ SOURCES = ("archive", "weights")
 
 def judge_by(agent, score=None, intent=None):
     """`score` takes a question and a text."""
-    judge = agent._runtime.note_models.judge
+    models = agent.runtime.note_models
     if score:
-        judge.answers = lambda pairs: [Verdict(score(asked, text), text.split()[-1]) for asked, (_, text) in pairs]
+        models.judge.answers = lambda pairs: [
+            Verdict(score(asked, text), text.split()[-1]) for asked, (_, text) in pairs
+        ]
     if intent:
-        judge.intents = lambda _: {name: 9.0 if name == intent else -9.0 for name in INTENTS}
+        models.heads.intents = lambda *_: {name: float(name == intent) for name in kinds.INTENTS}
 
 
 def test_the_weights_answer_with_every_stored_text_blanked(agent, teach):
@@ -73,6 +76,24 @@ def test_a_later_note_that_answers_much_less_well_does_not_win(agent, teach):
     assert agent.ask("What is our hen called?").answer == CUE + HEN
 
 
+@pytest.mark.parametrize(("score", "quoted"), [(8, ["Pip"]), (7, ["Dot", "Pip"]), (3, ["Dot"])])
+def test_a_later_line_that_only_might_replace_the_best_is_quoted_beside_it(agent, teach, score, quoted):
+    teach(HEN)
+    teach("Now our hen is called Pip.")
+    agent.runtime.note_models.fits[fits.REPLACES] = fits.Fit({"lag": -1.0}, 1.5, -1.0)
+    judge_by(agent, lambda _, text: 9 if "Dot" in text else score)
+    assert re.findall("Dot|Pip", agent.ask("What is our hen called?").answer) == quoted
+
+
+def test_news_that_is_like_the_old_fact_and_unlike_the_question_is_evidence(agent):
+    news = "Marigold drives trams nowadays."
+    agent.remember("Sister Marigold sells flowers.", date="2025-01-01")
+    agent.remember(news, date="2025-02-01")
+    for number in range(8):
+        agent.remember(f"Stall {number} sells cheese.", date="2025-03-01")
+    assert news in agent.ask("Who sells flowers?").evidence
+
+
 @pytest.mark.parametrize(("correction", "date"), [("Pip", None), ("Our hen is called Pip.", "2020-01-01")])
 def test_the_user_s_correction_has_the_last_word_until_it_is_forgotten(agent, correction, date):
     (old,) = agent.remember(HEN).notes
@@ -98,7 +119,7 @@ def test_a_question_that_was_asked_before_does_not_answer_itself(agent, teach):
     assert agent.ask("What is our hen called?").answer == CUE + HEN
 
 
-@pytest.mark.parametrize("intent", ["general", "advice", "chat"])
+@pytest.mark.parametrize("intent", ["general", "chat"])
 def test_only_a_message_that_is_not_about_the_user_gets_a_reply_that_is_no_memory(agent, teach, intent):
     teach(HEN)
     question = "Which bird is an ostrich?"
@@ -119,10 +140,9 @@ def test_a_speaker_s_words_and_a_document_s_are_not_put_in_the_user_s_mouth(agen
 
 def test_the_profile_answers_an_overview_and_is_in_no_other_context(agent, teach):
     models = agent._runtime.note_models
-    models.kinds = lambda _, vectors: [kinds.PROFILE] * len(vectors)
+    models.heads.kinds = lambda _, vectors: [kinds.PROFILE] * len(vectors)
     teach("I live in Bergen.")
     assert agent.context("Weather?").text == ""
-    models.kinds = lambda _, vectors: [kinds.OVERVIEW] * len(vectors)
     judge_by(agent, intent="overview")
     assert agent.ask("Who am I?").answer == f"{CUE}I live in Bergen."
     assert "Bergen" in agent.context("Who am I?").text

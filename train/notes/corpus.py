@@ -32,7 +32,7 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Draft:
-    """A fact, written out. A relative time stands in braces, as in {yesterday}."""
+    """A fact, written out."""
 
     kind: str
     text: str
@@ -52,7 +52,6 @@ class Lesson:
 class Step:
     line: Line
     lessons: list[Lesson] = field(default_factory=list)
-    false_notes: list[str] = field(default_factory=list)
     unanswered: list[str] = field(default_factory=list)
 
 
@@ -69,7 +68,8 @@ def people(folder: Path) -> list[Person]:
                 _add(found, row.strip())
             except (ValueError, IndexError, KeyError) as error:
                 raise InputError(f"{path}, line {number}, is not in the format of the judge's data.") from error
-    if not (found := [chats for person in found if (chats := list(filter(None, person)))]):
+    found = [list(filter(None, person)) for person in found if any(person)]
+    if not found:
         raise InputError(f"{folder} holds no chats to train on.")
     return found
 
@@ -80,11 +80,12 @@ def _add(found: list[Person], row: str) -> None:
     elif row == "##":
         found[-1].append([])
     elif row:
-        (tag, text), chat = row.replace("\\n", "\n").split(": ", 1), found[-1][-1]
+        tag, text = row.replace("\\n", "\n").split(": ", 1)
+        chat = found[-1][-1]
         if tag in _SPEAKERS or tag.startswith("@"):
             chat.append(Step(Line(_SPEAKERS.get(tag, tag[1:]), text)))
-        elif tag in ("F", "X"):
-            (chat[-1].false_notes if tag == "F" else chat[-1].unanswered).append(text)
+        elif tag == "X":
+            chat[-1].unanswered.append(text)
         else:
             note, first, second, near_miss = (part.strip() for part in text.split(" | "))
             question, _, answer = first.partition(" => ")

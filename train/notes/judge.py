@@ -1,10 +1,9 @@
-"""Teaches the SQuAD 2 model to judge answers, claims against their sources, and a message's intent."""
+"""Teaches the SQuAD 2 model to judge whether a line of a chat answers a question."""
 
 import random
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,47 +13,43 @@ from hybridmem import weights
 from hybridmem.host.progress import Progress
 from hybridmem.recall import downloads
 from hybridmem.recall.encoders import Encoder, by_length
-from hybridmem.recall.judge import INTENTS, fold, margins, pooled
+from hybridmem.recall.judge import fold, margins
 from hybridmem.train import fitting
-from hybridmem.train.notes import corpus, pairs
+from hybridmem.train.notes import pairs
 from hybridmem.train.notes.pairs import Pair
 
 _RANK, _RATE = 16, 5e-4
 _PART_TOKENS, _PARTS = 400, 3
-_INTENT_ROWS, _INTENT_REPEATS = 16, 3
 _REPLAYED = 0.1
 # The lowest third of the layers stays as it is, which spares its backward pass.
 _FROZEN = 1 / 3
 
-Part = list[Pair] | list[tuple[str, int]]
+Part = list[Pair]
 
 
 def train(encoder: Encoder, data: Path, out: Path, epochs: float, seed: int, progress: Progress) -> list[float]:
-    model, rng = encoder.model, random.Random(seed)
-    modules = upper_layers(encoder)
-    lora = attach(modules, encoder.device, seed)
-    intents = torch.zeros(len(INTENTS), model.config.hidden_size, device=encoder.device, requires_grad=True)
+    rng = random.Random(seed)
+    lora = attach(upper_layers(encoder), encoder.device, seed)
+    parameters = [part for term in lora.values() for part in term]
 
-    def loss(step: Sequence[Any]) -> Tensor:
-        total = [_pairs(encoder, one) if isinstance(one[0], Pair) else _intents(encoder, intents, one) for one in step]
-        return torch.stack(total).sum() / sum(map(len, step))
+    def loss(step: Sequence[Part]) -> Tensor:
+        return torch.stack([_loss(encoder, part) for part in step]).sum() / sum(map(len, step))
 
-    parts, parameters = list[Part](), [intents, *(part for term in lora.values() for part in term)]
+    parts: list[Part] = []
     for epoch in range(int(epochs) + 1):
-        own = _parts(encoder, pairs.build(data, rng), rng) + _intent_parts(data, _INTENT_REPEATS, rng)
+        own = _parts(encoder, pairs.build(data, rng), rng)
         parts += rng.sample(own, round(len(own) * min(epochs - epoch, 1)))
     losses = fitting.fit(parameters, _steps(parts), loss, _RATE, out / "judge.checkpoint", progress)
 
     # A second, shorter stage on what is hardest, with some of the rest so that it is not lost.
     earlier = pairs.build(data, rng)
-    hard = pairs.hard(data / "hard", rng) + pairs.unrelated(data, rng)
+    hard = pairs.tables(data / "hard", rng) + pairs.unrelated(data, rng)
     hard += rng.sample(earlier, int(_REPLAYED * len(earlier)))
-    parts = _parts(encoder, hard, rng) + _intent_parts(data, 1, rng)
+    parts = _parts(encoder, hard, rng)
     parts = rng.sample(parts, round(len(parts) * min(epochs, 1)))
     losses += fitting.fit(parameters, _steps(parts), loss, _RATE, out / "judge-2.checkpoint", progress)
 
-    tensors = weights.flatten(lora, "") | {"intents": intents.cpu()}
-    downloads.write_lora(out, downloads.JUDGE, tensors)
+    downloads.write_lora(out, downloads.JUDGE, weights.flatten(lora, ""))
     return losses
 
 
@@ -91,27 +86,17 @@ def _parts(encoder: Encoder, examples: Sequence[Pair], rng: random.Random) -> li
     return [[found[at] for at in batch] for batch in by_length(sizes, _PART_TOKENS)]
 
 
-def _intent_parts(data: Path, repeats: int, rng: random.Random) -> list[Part]:
-    labelled = list(corpus.table(data, "intents*.tsv")) * repeats
-    rows = [(fold(pairs.as_typed(text, rng)), INTENTS.index(label)) for label, text in labelled]
-    rng.shuffle(rows)
-    return [rows[at : at + _INTENT_ROWS] for at in range(0, len(rows), _INTENT_ROWS)]
-
-
-def _pairs(encoder: Encoder, part: Sequence[Pair]) -> Tensor:
+def _loss(encoder: Encoder, part: Sequence[Pair]) -> Tensor:
     inputs = encoder.encode([pair[:2] for pair in part]).to(encoder.device)
     score, *edges = margins(encoder, inputs, [0] * len(part))
     holds = torch.tensor([float(pair.holds) for pair in part], device=encoder.device)
     loss = F.binary_cross_entropy_with_logits(score, holds, reduction="sum")
     for row, pair in enumerate(part):
-        if pair.answer and (at := pair.text.rfind(pair.answer)) >= 0:
-            for logits, character in zip(edges, (at, at + len(pair.answer) - 1), strict=True):
-                if (token := inputs.char_to_token(row, character, sequence_index=1)) is not None:
-                    loss = loss - 0.25 * logits[row].log_softmax(0)[token]
+        first = pair.text.rfind(pair.answer)
+        if not pair.answer or first < 0:
+            continue
+        for logits, character in zip(edges, (first, first + len(pair.answer) - 1), strict=True):
+            token = inputs.char_to_token(row, character, sequence_index=1)
+            if token is not None:
+                loss = loss - 0.25 * logits[row].log_softmax(0)[token]
     return loss
-
-
-def _intents(encoder: Encoder, head: Tensor, part: Sequence[tuple[str, int]]) -> Tensor:
-    hidden = pooled(encoder, encoder.encode([(text,) for text, _ in part]).to(encoder.device))
-    labels = torch.tensor([label for _, label in part], device=encoder.device)
-    return F.cross_entropy(F.linear(hidden, head), labels, reduction="sum")

@@ -1,6 +1,7 @@
-"""Fits the embedder's head, which tells standing instructions and who the user is from all else that is said."""
+"""Fits the embedder's heads, which `recall.kinds` describes."""
 
 import random
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -8,52 +9,100 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from hybridmem.errors import InputError
 from hybridmem.recall import downloads, kinds
 from hybridmem.store import cutting, terms
 from hybridmem.train.notes import corpus, logistic
 
 _FILLINGS = 8
+_CHANGE = "change"
+_REPEATS = 3
+_OPENING = re.compile(r"^(wh\w+|how)(?: is|'s) ", re.IGNORECASE)
 _PENALTY = 0.05
 # A shorter sentence, such as a reply of one word, says nothing by itself.
 _FEWEST_WORDS = 4
 
 
 def train(embed: Callable[[Sequence[str]], np.ndarray], data: Path, out: Path) -> list[float]:
-    """Write the head, and give its loss."""
-    texts, names = zip(*examples(data), strict=True)
-    features = torch.from_numpy(kinds.features(texts, embed(texts)))
-    labels = torch.tensor([kinds.KINDS.index(name) for name in names])
-    weight, bias = logistic.fit(features, labels, len(kinds.KINDS), _PENALTY)
-    downloads.write_lora(out, kinds.HEAD, {"weight": weight, "bias": bias})
-    return [float(F.cross_entropy(F.linear(features, weight, bias), labels))]
+    """Write the heads, and give the loss of each."""
+    heads = {
+        "kinds": (kinds.KINDS, sentences(data)),
+        "changes": ((kinds.FACT, _CHANGE), changes(data)),
+        "intents": (kinds.INTENTS, messages(data)),
+    }
+    tensors = {}
+    losses = []
+    for head, (names, examples) in heads.items():
+        if not examples:
+            raise InputError(f"{data} has no {head}*.tsv. Its README.md in the package gives the format.")
+        texts = [text for text, _ in examples]
+        features = torch.from_numpy(kinds.features(texts, embed(texts)))
+        labels = torch.tensor([names.index(name) for _, name in examples])
+        weight, bias = logistic.fit(features, labels, len(names), _PENALTY)
+        tensors |= {f"{head}.weight": weight, f"{head}.bias": bias}
+        losses.append(float(F.cross_entropy(F.linear(features, weight, bias), labels)))
+    downloads.write_lora(out, kinds.HEAD, tensors)
+    return losses
 
 
-def examples(data: Path) -> list[tuple[str, str]]:
+def changes(data: Path) -> list[tuple[str, str]]:
+    found = []
+    for fact, change, *others in corpus.table(data, "changes*.tsv"):
+        found += [(change, _CHANGE), *((text, kinds.FACT) for text in (fact, *others))]
+    return found
+
+
+def messages(data: Path) -> list[tuple[str, str]]:
+    """Label the table's messages, what the users of the chats say, and the questions on what they told."""
+    rng = random.Random(0)
+    found = [(message, intent) for intent, message in corpus.table(data, "intents*.tsv")] * _REPEATS
+    for step in _user_steps(data):
+        if step.lessons or "?" in step.line.text:
+            found.append((step.line.text, kinds.CHAT))
+        if step.lessons:
+            lesson = rng.choice(step.lessons)
+            question = rng.choice([*lesson.draft.questions, lesson.near_miss])
+            found.append((_as_typed(question, rng), kinds.PERSONAL))
+    return found
+
+
+def sentences(data: Path) -> list[tuple[str, str]]:
     """Label each of the user's sentences with the kind of the fact that takes most words from it."""
     found = []
-    steps = [step for person in corpus.people(data) for chat in person for step in chat]
+    steps = _user_steps(data)
     for step in steps:
-        if step.line.speaker != corpus.USER:
-            continue
-        sentences = [step.line.text[start:stop].strip() for start, stop in cutting.sentences(step.line.text)]
-        labels = dict.fromkeys(sentences, kinds.FACT)
+        said = [step.line.text[start:stop].strip() for start, stop in cutting.sentences(step.line.text)]
+        labels = dict.fromkeys(said, kinds.FACT)
         for lesson in sorted(step.lessons, key=lambda lesson: lesson.draft.kind == kinds.INSTRUCTION):
             if lesson.draft.kind not in (kinds.INSTRUCTION, kinds.PROFILE):
                 continue
             words = set(terms.words(lesson.draft.text))
-            shared = {sentence: len(words & set(terms.words(sentence))) for sentence in sentences}
+            shared = {sentence: len(words & set(terms.words(sentence))) for sentence in said}
             source = max(shared, key=shared.__getitem__)
             if lesson.draft.kind == kinds.INSTRUCTION or len(source.split()) >= _FEWEST_WORDS:
                 labels[source] = lesson.draft.kind
             # The fact as it is written out is what `remember` is given.
             found.append((lesson.draft.text, lesson.draft.kind))
         found += labels.items()
-    for intent, message in corpus.table(data, "intents*.tsv"):
-        found.append((message, kinds.OVERVIEW if intent == kinds.OVERVIEW else kinds.FACT))
-    facts = [lesson.draft.text for step in steps for lesson in step.lessons if "{" not in lesson.draft.text]
+    found += [(message, kinds.FACT) for _, message in corpus.table(data, "intents*.tsv")]
+    facts = [lesson.draft.text for step in steps for lesson in step.lessons]
     rng = random.Random(0)
     for kind, text in corpus.table(data, "kinds*.tsv"):
         # A frame is shown round many facts, so that the head learns the frame and not a topic.
         fillings = rng.choices(facts, k=_FILLINGS) if "{}" in text else [""]
         found += [(text.replace("{}", fact), kind) for fact in fillings]
-    return found
+    # Instructions are one sentence in twenty, and the head would rather miss them than risk one.
+    return found + [example for example in found if example[1] == kinds.INSTRUCTION] * (_REPEATS - 1)
+
+
+def _as_typed(question: str, rng: random.Random) -> str:
+    """People write "wheres my key", or just "my key?"."""
+    chance = rng.random()
+    if chance < 0.15:
+        return _OPENING.sub("", question)
+    return _OPENING.sub(r"\1s ", question).replace("'", "").rstrip("?") if chance < 0.5 else question
+
+
+def _user_steps(data: Path) -> list[corpus.Step]:
+    steps = [step for person in corpus.people(data) for chat in person for step in chat]
+    return [step for step in steps if step.line.speaker == corpus.USER]

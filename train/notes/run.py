@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from hybridmem.errors import HybridmemError, InputError
+from hybridmem.errors import InputError
 from hybridmem.host.files import write_atomically
 from hybridmem.host.progress import Progress
 from hybridmem.recall import downloads, encoders
@@ -39,8 +39,6 @@ def train(
             write_atomically(out / "losses.png", fitting.plot({job: run["losses"] for job, run in runs.items()}))
     except UnicodeDecodeError as error:
         raise InputError(f"A file in {data} is not UTF-8.") from error
-    except OSError as error:
-        raise HybridmemError(f"Cannot use {error.filename or out}: {error.strerror}.") from error
     return {"path": str(out)} | runs
 
 

@@ -13,8 +13,8 @@ from hybridmem.engine.conversation import Conversation, Usage
 from hybridmem.errors import InputError
 from hybridmem.model.llama import Model
 from hybridmem.model.sampling import Sampling
-from hybridmem.recall import answering, context
-from hybridmem.recall.answering import Answerer, Question, Recalled
+from hybridmem.recall import answering, context, evidence
+from hybridmem.recall.answering import Answerer, Recalled
 from hybridmem.recall.reader import LocalReader, Reader
 from hybridmem.recall.search import search
 from hybridmem.recall.sources import Archive, Weights, WithConversation
@@ -44,11 +44,11 @@ def ask(runtime: Runtime, questions: Sequence[str], recall: str, max_tokens: int
 
 
 def answer_from(
-    runtime: Runtime, questions: Sequence[str], evidence: Sequence[Sequence[Note]], max_tokens: int
+    runtime: Runtime, questions: Sequence[str], found: Sequence[Sequence[Note]], max_tokens: int
 ) -> list[Answer]:
     """Have the same reader answer from notes that something else has found."""
     answerer = answerer_for(runtime, runtime.head()[0], "archive")
-    asked = [Question.of(text, notes, runtime.note_models) for text, notes in zip(questions, evidence, strict=True)]
+    asked = [evidence.given(text, notes, runtime.note_models) for text, notes in zip(questions, found, strict=True)]
     return answerer.answer(asked, max_tokens)
 
 
@@ -143,6 +143,7 @@ def recalled_in(
 
 def source_for(runtime: Runtime, moment: Moment, recall: str) -> Archive:
     """The archive has every note that the weights recite, so with both there is no need to recite any."""
+    runtime.check_base()
     runtime.index.complete(runtime.progress)
     if recall != "weights":
         return Archive(runtime.memory, runtime.index)
@@ -159,7 +160,7 @@ def answerer_for(runtime: Runtime, moment: Moment, recall: str) -> Answerer:
         kept = models.base_reader
         if kept is None or kept[0] != key:
             model = _slept(runtime, runtime.reader, moment, recall)
-            kept = key, LocalReader(runtime.config.model, model, runtime.template, runtime.base.stops)
+            kept = key, LocalReader(runtime.config.model, model, runtime.template, runtime.base.stops, runtime.engine)
         models.base_reader = kept
         reader = kept[1]
     return Answerer(models, reader, runtime.progress)

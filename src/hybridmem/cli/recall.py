@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from hybridmem.cli.evaluate import agent_arguments
+from hybridmem.cli.evaluate import agent_arguments, writing_to
 from hybridmem.cli.options import Options, with_options
 from hybridmem.cli.output import note, print_json, print_table, show_progress
-from hybridmem.errors import HybridmemError, InputError
+from hybridmem.errors import InputError
 
 
 class Job(StrEnum):
@@ -27,15 +27,14 @@ def train_notes(
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the shipped data.")] = None,
     epochs: Annotated[float, typer.Option(help="Of the judge.")] = 1.5,
 ) -> None:
-    """Train the judge again, and the head that finds standing instructions."""
-    _check_folder(out)
+    """Train the judge again, and the heads that find standing instructions and questions about the user."""
     if not 0 < epochs <= 100:
         raise InputError("--epochs must be above 0, and at most 100.")
     seed = options.resolve(None).seed
     jobs = [job.value for job in ([only] if only else Job)]
     from hybridmem.train.notes import run
 
-    with show_progress() as progress:
+    with writing_to(out), show_progress() as progress:
         report = run.train(jobs, data, out, epochs, seed, options.device, progress)
     if options.json:
         return print_json(report)
@@ -59,24 +58,15 @@ def fit_recall(
     ] = 0.05,
 ) -> None:
     """Fit when the reader's answers are given and when they are refused."""
-    _check_folder(out)
     options.resolve(None)
     from hybridmem.eval import fit, runner
 
-    with show_progress() as progress:
+    with writing_to(out), show_progress() as progress:
         bench = replace(runner.prepare(out / "memories", agent_arguments(options), progress), data=data, limit=limit)
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            report = fit.run(bench, out, most_false)
-        except OSError as error:
-            raise HybridmemError(f"Cannot write to {out}: {error.strerror}.") from error
+        out.mkdir(parents=True, exist_ok=True)
+        report = fit.run(bench, out, most_false)
     if options.json:
         return print_json(report)
     headers = ["Fit", "Taught", "Right", "With no check", "Untaught", "Answered", "With no check"]
     print_table(headers, [(name, *counts.values()) for name, counts in report.items()])
     return note(f"Each person was scored by a fit on the others. Use the result with --set notes.fits={out}.")
-
-
-def _check_folder(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file, and --out takes a folder.")

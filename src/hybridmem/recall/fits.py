@@ -1,7 +1,7 @@
 """The numbers that data sets. `hybridmem fit-recall` writes them, each under the name of the model that it fits."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from hybridmem.host.files import write_atomically
 SEARCH = "search"
 WORLD = "world"
 QUOTE = "quote"
+REPLACES = "replaces"
 ANY_READER = "any reader"
 
 
@@ -21,6 +22,8 @@ class Fit:
     weights: Mapping[str, float]
     bias: float
     least: float = 0.0
+    probe: Sequence[float] = ()
+    """For a local reader: its hidden state, times these weights, is the signal `probe`."""
 
     def score(self, signals: Mapping[str, float]) -> float:
         return self.bias + sum(weight * signals[name] for name, weight in self.weights.items())
@@ -37,5 +40,5 @@ def read(path: Path) -> dict[str, Fit]:
 
 
 def write(path: Path, fits: Mapping[str, Fit]) -> None:
-    text = json.dumps({name: asdict(fit) for name, fit in fits.items()}, indent=2)
-    write_atomically(path, f"{text}\n".encode())
+    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(asdict(fit))}" for name, fit in fits.items())
+    write_atomically(path, f"{{\n{lines}\n}}\n".encode())

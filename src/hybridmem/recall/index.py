@@ -72,8 +72,8 @@ class Index:
         """Only the user's own words can instruct, say who they are, or ask to forget."""
         found = {}
         episodes = {}
-        for note, kind in zip(notes, self._models.kinds([note.text for note in notes], own), strict=True):
-            if kind in (kinds.FACT, kinds.OVERVIEW, kinds.MANY) or note.role != "user" or note.speaker:
+        for note, kind in zip(notes, self._models.heads.kinds([note.text for note in notes], own), strict=True):
+            if kind in (kinds.FACT, kinds.MANY) or note.role != "user" or note.speaker:
                 continue
             if note.episode not in episodes:
                 episodes[note.episode] = self._memory.archive.episode(note.episode)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from hybridmem.host.progress import Progress
@@ -13,8 +12,6 @@ from hybridmem.recall import downloads
 from hybridmem.recall.encoders import Encoder
 
 KIND = "AutoModelForQuestionAnswering"
-INTENTS = ("personal", "general", "advice", "overview", "chat")
-"""What a message wants: a fact of the user's life, one of the world, help, all that is known of them, or no fact."""
 _LONGEST_SPAN = 24
 
 
@@ -33,9 +30,8 @@ class Verdict(NamedTuple):
 
 class Judge:
     def __init__(self, folder: Path, device: str, progress: Progress) -> None:
-        lora, tensors = downloads.read_lora(folder, downloads.JUDGE)
+        lora, _ = downloads.read_lora(folder, downloads.JUDGE)
         self._encoder = Encoder(downloads.JUDGE, KIND, device, progress)
-        self._intents = tensors["intents"].to(self._encoder.device)
         for name, module in self._encoder.model.named_modules():
             if name in lora:
                 module.weight.copy_(module.weight + lora[name].dense().to(module.weight.device))
@@ -55,13 +51,6 @@ class Judge:
                 verdicts[at] = Verdict(float(scores[row]), texts[at][offsets[first][0] : offsets[last][1]].strip())
         return [verdicts[at] for at in range(len(pairs))]
 
-    @torch.no_grad()
-    def intents(self, message: str) -> dict[str, float]:
-        """Give the log-odds of each of `INTENTS`."""
-        inputs = self._encoder.encode([(fold(message),)]).to(self._encoder.device)
-        chances = F.linear(pooled(self._encoder, inputs), self._intents)[0].double().softmax(0)
-        return dict(zip(INTENTS, chances.logit(1e-9).tolist(), strict=True))
-
 
 def fold(text: str) -> str:
     """Lower the case, since people type names in any. Offsets stay as they are."""
@@ -80,12 +69,6 @@ def margins(encoder: Encoder, inputs: Any, leads: Sequence[int]) -> tuple[Tensor
     end = output.end_logits.float().masked_fill(outside, -30)
     nothing = output.start_logits[:, 0].float() + output.end_logits[:, 0].float()
     return (start.logsumexp(1) + end.logsumexp(1) - nothing) / 2, start, end
-
-
-def pooled(encoder: Encoder, inputs: Any) -> Tensor:
-    hidden = encoder.model.base_model(**inputs).last_hidden_state.float()
-    mask = inputs["attention_mask"][..., None]
-    return (hidden * mask).sum(1) / mask.sum(1)
 
 
 def _best_span(start: Tensor, end: Tensor) -> tuple[int, int]:

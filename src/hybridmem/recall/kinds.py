@@ -1,14 +1,14 @@
-"""What kind of sentence something is: a small head on the embedder."""
+"""Small heads on the embedder: a sentence's kind, whether it tells of a change, and what a message wants."""
 
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from hybridmem.recall import downloads
 from hybridmem.store import terms
@@ -17,15 +17,21 @@ from hybridmem.store.notebook import FORGET_REQUEST
 FACT = "fact"
 INSTRUCTION = "instruction"
 PROFILE = "profile"
-OVERVIEW = "overview"
-"""Of a message that asks for all that is known of the user."""
 MANY = "many"
 """Of a question that may have several answers at once, so that a later one does not replace an earlier."""
-KINDS = (FACT, INSTRUCTION, PROFILE, FORGET_REQUEST, OVERVIEW, MANY)
+KINDS = (FACT, INSTRUCTION, PROFILE, FORGET_REQUEST, MANY)
+
+PERSONAL = "personal"
+OVERVIEW = "overview"
+GENERAL = "general"
+CHAT = "chat"
+INTENTS = (PERSONAL, OVERVIEW, GENERAL, CHAT)
+"""A message wants a fact of the user's life, all that is known of them, a fact of the world, or no fact."""
+
 HEAD = downloads.EMBEDDER._replace(job="kinds")
 
 _HASHED = 8192
-_HASHED_VALUE = 0.25
+_HASHED_VALUE = 0.5
 # A blank line, a block quotation or a fence. People paste after one of these.
 _PASTE = re.compile(r"\n\s*\n|^\s*(?:>|```)|:[ \t]*\n", re.MULTILINE)
 _QUOTATION = re.compile(
@@ -34,27 +40,34 @@ _QUOTATION = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Kinds:
-    weight: np.ndarray
-    bias: np.ndarray
+class Heads:
+    def __init__(self, folder: Path) -> None:
+        _, self._tensors = downloads.read_lora(folder, HEAD)
 
-    @classmethod
-    def read(cls, folder: Path) -> "Kinds":
-        _, tensors = downloads.read_lora(folder, HEAD)
-        return cls(tensors["weight"].numpy(), tensors["bias"].numpy())
-
-    def __call__(self, texts: Sequence[str], vectors: np.ndarray) -> list[str]:
-        """A sentence is a plain fact unless another kind is likelier than not."""
-        chances = torch.from_numpy(features(texts, vectors) @ self.weight.T + self.bias).softmax(1)
+    def kinds(self, texts: Sequence[str], vectors: np.ndarray) -> list[str]:
+        """Give each sentence one of `KINDS`. It is a plain fact unless another kind is likelier than not."""
+        chances = self._chances("kinds", texts, vectors)
         return [KINDS[int(row.argmax())] if row.max() > 0.5 else FACT for row in chances]
+
+    def changes(self, texts: Sequence[str], vectors: np.ndarray) -> list[float]:
+        """Give the log-odds that each sentence tells of a change."""
+        return self._chances("changes", texts, vectors)[:, 1].logit(1e-9).tolist()
+
+    def intents(self, message: str, vector: np.ndarray) -> dict[str, float]:
+        """Give the chance of each of `INTENTS`."""
+        (chances,) = self._chances("intents", [message], vector[None])
+        return dict(zip(INTENTS, chances.tolist(), strict=True))
+
+    def _chances(self, head: str, texts: Sequence[str], vectors: np.ndarray) -> torch.Tensor:
+        inputs = torch.from_numpy(features(texts, vectors))
+        return F.linear(inputs, self._tensors[f"{head}.weight"], self._tensors[f"{head}.bias"]).double().softmax(1)
 
 
 def features(texts: Sequence[str], vectors: np.ndarray) -> np.ndarray:
     """Put hashed words and pairs of words beside each embedding, which has the topic and little of the mood."""
     hashed = np.zeros((len(texts), _HASHED), np.float32)
     for row, text in enumerate(texts):
-        words = terms.words(text)
+        words = terms.words(text) + ["?"] * ("?" in text)
         pairs = [f"{first} {second}" for first, second in pairwise(["^", *words])]
         hashed[row, [zlib.crc32(gram.encode()) % _HASHED for gram in words + pairs]] = _HASHED_VALUE
     return np.concatenate([vectors, hashed], 1)

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from hybridmem.config import BASE, QUOTE, SHIPPED, Config, NotesConfig
+from hybridmem.engine.loop import Engine
 from hybridmem.engine.template import Template
 from hybridmem.errors import InputError
 from hybridmem.host.progress import Progress
 from hybridmem.model import loading
 from hybridmem.recall import downloads, encoders, endpoint, fits, stand_ins
 from hybridmem.recall.judge import Judge
-from hybridmem.recall.kinds import Kinds
+from hybridmem.recall.kinds import Heads
 from hybridmem.recall.reader import LocalReader, Reader
 
 
@@ -30,10 +31,10 @@ class NoteModels:
                 f"There is no judge {config.judge!r}. Choose {SHIPPED}, overlap, or a folder from train-notes."
             )
         self.fits = fits.read(downloads.shipped() / "fits.json")
+        if config.judge == "overlap":
+            self.fits = {name: self.fits[name] for name in stand_ins.SEARCH_FITS} | stand_ins.JUDGE_FITS
         if config.embedder != SHIPPED:
             self.fits |= stand_ins.SEARCH_FITS
-        if config.judge == "overlap":
-            self.fits = {fits.SEARCH: self.fits[fits.SEARCH]} | stand_ins.JUDGE_FITS
         self.base_reader: tuple[object, LocalReader] | None = None
         """The latest reader that was made of a base, after what it was made for."""
         if config.fits != SHIPPED:
@@ -49,7 +50,7 @@ class NoteModels:
             return endpoint.EndpointReader(name, self.config.endpoint_model)
         self._progress(f"Loading {name}", 0, 1)
         base = loading.load(Config(model=name, dtype="w8a8"), self._device, progress=self._progress)
-        return LocalReader(name, base.model, Template(base.tokenizer), base.stops)
+        return LocalReader(name, base.model, Template(base.tokenizer), base.stops, Engine())
 
     @cached_property
     def embed(self) -> Callable[[Sequence[str]], np.ndarray]:
@@ -58,12 +59,11 @@ class NoteModels:
         return encoders.Embedder(self._device, self._progress)
 
     @cached_property
-    def kinds(self) -> Callable[[Sequence[str], np.ndarray], list[str]]:
-        """Gives each text one of `kinds.KINDS`, from its words and its embedding."""
+    def heads(self) -> Heads | stand_ins.PlainHeads:
         if self.config.embedder != SHIPPED:
-            return stand_ins.kinds
+            return stand_ins.PlainHeads()
         trained = Path(self.config.judge)
-        return Kinds.read(trained if (trained / "kinds.safetensors").is_file() else downloads.shipped())
+        return Heads(trained if (trained / "kinds.safetensors").is_file() else downloads.shipped())
 
     @cached_property
     def rerank(self) -> Callable[[str, Sequence[str]], list[float]]:

@@ -7,27 +7,47 @@ from pathlib import PurePath
 from hybridmem.recall.judge import Excerpt
 from hybridmem.records import DOCUMENT, REFUSAL, Note, Turn
 
-INSTRUCTIONS = f"""You are the user's memory. You are shown records of their past chats and files, oldest first, \
-and then their question. Answer it in one short sentence, from the records alone, and call them "you".
-- If something was changed, corrected or finished later, give only how it stands now, unless asked about before.
-- For a list or a count, name each item from every date, and then the total.
-- If they take up unfinished work, give its next step.
-- If the records do not say it about this very person or thing, reply: {REFUSAL}"""
-EVIDENCE_TURN = 1
-QUESTION_TURN = 3
+INSTRUCTIONS = (
+    "Answer each question from the latest records that you were given, in as few words as will do. Call the user "
+    '"you". Records are oldest first. A later line overrules an earlier one, and also what you know yourself. '
+    f"Never guess: unless they say it of this very person or thing, reply: {REFUSAL}"
+)
+# A small model follows examples where it ignores rules. These show a change, a date, a count, a job and two refusals.
+_EXAMPLE_RECORDS = """Records:
+[4 March 2021]
+User: My aunt Wren keeps newts. My barge is moored at Ely. The hut needs a door, a stove and tar.
+[9 June 2021]
+User: Back from Riga yesterday. Ely got too noisy, so it's Goole for the barge. Hut door is on.
+[2 May 2022]
+User: Lit the hut's stove! Wren and I loved Oslo."""
+EXAMPLES = (
+    (f"{_EXAMPLE_RECORDS}\n\nQuestion: Where is my barge?", "Goole."),
+    ("Question: What does my uncle keep?", REFUSAL),
+    ("Question: When did I get back from Riga?", "8 June 2021."),
+    ("Question: How many trips have I made?", "You went to Riga and Oslo, so 2."),
+    ("Question: What colour is the hut's door?", REFUSAL),
+    ("Question: back to the hut, where was I", "Your next step is the tar."),
+)
+ASSISTANT = "Assistant: "
+RECORDS = "Records of another user, in place of those:\n"
+EVIDENCE_END = "\n\n"
+"""No listing holds a blank line."""
 
-# With the question in the same turn as the records, a small model answers as if it were the user.
-_READY = "I have read what you told me. Ask, and I will answer from that alone, or say that I don't know."
 _BEFORE_CHARACTERS = 200
 
 
-def turns(question: str, evidence: Sequence[Note], history: Sequence[Turn] = ()) -> list[Turn]:
+def turns(
+    question: str, evidence: Sequence[Note], history: Sequence[Turn] = (), latest: Note | None = None
+) -> list[Turn]:
     """Build the conversation that asks a reader this question. In a chat, it may lean on the exchange before."""
-    opening = [Turn("system", INSTRUCTIONS), Turn("user", listing(evidence)), Turn("assistant", _READY)]
-    exchange = [Turn(turn.role, turn.content[-_BEFORE_CHARACTERS:]) for turn in history[-2:]]
-    if [turn.role for turn in exchange] != ["user", "assistant"]:
-        exchange = []
-    return [*opening, *exchange, Turn("user", question)]
+    conversation = [Turn("system", INSTRUCTIONS)]
+    for asked, answered in EXAMPLES:
+        conversation += [Turn("user", asked), Turn("assistant", answered)]
+    lines = [f"{turn.role.capitalize()}, just now: {turn.content[-_BEFORE_CHARACTERS:]}" for turn in history[-2:]]
+    if latest:
+        lines.append(f"The latest line on this is: {_indented(latest.text)}")
+    lines.append(f"Question: {question}\nAnswer in a few words.")
+    return [*conversation, Turn("user", RECORDS + listing(evidence) + EVIDENCE_END + "\n".join(lines))]
 
 
 def listing(evidence: Sequence[Note]) -> str:
@@ -42,17 +62,22 @@ def listing(evidence: Sequence[Note]) -> str:
         if previous and follows and not is_new and note.role != DOCUMENT and note.turn == previous.turn:
             lines[-1] += f" {_indented(note.text)}"
         else:
-            if before(note) and not follows:
+            if before(note) and not follows and is_reply(note):
                 lines.append(_indented(before(note)))
             lines.append(_indented(said(note)))
         previous = note
     return "\n".join(lines)
 
 
+def is_reply(note: Note) -> bool:
+    """Tell whether a note needs the line before it. Any other line before is a note too, and may be found itself."""
+    return note.before.startswith(ASSISTANT) or note.before.endswith("?")
+
+
 def heading(note: Note) -> str:
     """Say where and when a note was said. A file's day is given only if the file states it."""
     if note.role != DOCUMENT:
-        return f"Chat on {day(note)}"
+        return day(note)
     return f"{title(note)}, {day(note)}" if note.local else title(note)
 
 
@@ -66,8 +91,8 @@ def day(note: Note) -> str:
 
 
 def said(note: Note) -> str:
-    """Give a note with its speaker, and with what it corrects, since a correction may be a bare value."""
-    text = f"{speaker(note)}: {note.text}"
+    """Give a note with its speaker or its name, and with what it corrects, since a correction may be a bare value."""
+    text = f"{note.name if note.kind == 'code' and note.name else speaker(note)}: {note.text}"
     return f'{text} (in place of "{note.corrects}")' if note.corrects else text
 
 

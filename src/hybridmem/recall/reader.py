@@ -1,37 +1,38 @@
 """The chat model that reads the evidence."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import torch
 
 from hybridmem.engine import reasoning
 from hybridmem.engine.conversation import Conversation, Usage
-from hybridmem.engine.session import read_long
-from hybridmem.engine.template import Template, Tokens
+from hybridmem.engine.loop import Engine, Request
+from hybridmem.engine.template import Template
 from hybridmem.host.progress import Progress
 from hybridmem.model.llama import Model
-from hybridmem.model.read import pad, read
-from hybridmem.model.sampling import Sampling, complete
-from hybridmem.model.state import State, select, start
+from hybridmem.model.sampling import Sampling
+from hybridmem.model.state import State, start
 from hybridmem.recall import prompt
-from hybridmem.records import REFUSAL, Turn
+from hybridmem.records import Turn
 
 WINDOW = 4096
 """A reader learns nothing as it reads, so all of its prompt must be in view, however short the preset's window."""
 # Each row of a batch has its own copy of the keys and values.
 _BATCH_TOKENS = 4800
-_BATCH_ROWS = 16
+# The share of the layers below the hidden state. They are all frozen, so no sleep changes what a probe sees.
+_PROBED = 0.56
+
+_Prefix = tuple[list[int], State]
+"""Tokens, and the state after them."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    SIGNALS: ClassVar = ("refusing",)
-
     reply: str
-    signals: dict[str, float] = field(default_factory=dict)
-    """How sure the reader was, where that can be seen."""
+    hidden: Sequence[float] = ()
+    """A local reader's state just before it replied. That shows, better than its reply, whether it had an answer."""
     failure: str = ""
     """Why there is no reply."""
 
@@ -52,60 +53,66 @@ class LocalReader:
 
     is_local = True
 
-    def __init__(self, name: str, model: Model, template: Template, stops: Collection[int]) -> None:
+    def __init__(self, name: str, model: Model, template: Template, stops: Collection[int], engine: Engine) -> None:
         self.name = name
         self._model = replace(model, config=replace(model.config, window=max(model.config.window, WINDOW)))
         self._template = template
         self._stops = stops
-        self._instructions: tuple[list[int], State] = [], start(model, learning=False)
-        self._evidence = self._instructions
+        self._engine = engine
+        self._nothing: _Prefix = [], start(model, learning=False)
+        self._instructions = self._nothing
+        self._evidence = self._nothing
 
     def read(self, prompts: Sequence[list[Turn]], max_tokens: int, progress: Progress) -> list[Reading]:
-        template = self._template.today()
-        tokens = [template.conversation(turns, prompt=True) for turns in prompts]
-        order = sorted(range(len(prompts)), key=lambda row: len(tokens[row].ids))
-        longest = max((len(row.ids) for row in tokens), default=1)
-        size = min(max(_BATCH_TOKENS // longest, 1), _BATCH_ROWS)
-        readings: dict[int, Reading] = {}
-        for first in range(0, len(order), size):
-            progress("Reading the evidence", first, len(order))
-            rows = order[first : first + size]
-            batch = self._read_batch([tokens[row] for row in rows], max_tokens, progress)
-            readings.update(zip(rows, batch, strict=True))
-        return [readings[row] for row in range(len(prompts))]
+        """Read the prompts one by one, and write the replies a batch at a time."""
+        readings: list[Reading] = []
+        while len(readings) < len(prompts):
+            requests = []
+            states = []
+            tokens = 0
+            while tokens < _BATCH_TOKENS and len(readings) + len(requests) < len(prompts):
+                state, hidden = self._read_prompt(prompts[len(readings) + len(requests)], progress)
+                requests.append(Request(self._model, state, [], Sampling(max_tokens=max_tokens), self._stops))
+                states.append(hidden)
+                tokens += state.positions[0]
+            self._engine.run(requests, progress, "Answering")
+            for request, hidden in zip(requests, states, strict=True):
+                readings.append(Reading(reasoning.remove(self._template.decode(request.tokens)).strip(), hidden))
+        return readings
 
     def chat(self, turns: Sequence[Turn], sampling: Sampling, generator: torch.Generator) -> Iterator[str]:
-        conversation = Conversation.open(self._model, self._template.today(), self._stops, learning=False)
+        template = self._template.today()
+        conversation = Conversation.open(self._model, template, self._stops, learning=False, engine=self._engine)
         return conversation.after(turns).reply(sampling, generator, Usage())
 
-    def _read_batch(self, tokens: Sequence[Tokens], max_tokens: int, progress: Progress) -> list[Reading]:
-        shared, state = self._shared_prefix(tokens, progress)
-        rest = [row.ids[len(shared) :] for row in tokens]
-        _, state = read(self._model, select(state, [0] * len(rest)), *pad(rest))
-        refusing = state.logits.softmax(-1)[:, self._template.fragment(REFUSAL)[0]].logit(1e-6).tolist()
-        sampling = Sampling(max_tokens=max_tokens)
-        completions = complete(self._model, state, [[]] * len(rest), sampling, self._stops, torch.Generator(), False)
-        replies = [reasoning.remove(self._template.decode(ids)).strip() for ids in completions]
-        return [Reading(reply, {"refusing": odds}) for reply, odds in zip(replies, refusing, strict=True)]
+    def _read_prompt(self, turns: list[Turn], progress: Progress) -> tuple[State, list[float]]:
+        """Give the state after a prompt, and the hidden state of its last token."""
+        tokens = self._template.today().conversation(turns, prompt=True)
 
-    def _shared_prefix(self, tokens: Sequence[Tokens], progress: Progress) -> tuple[list[int], State]:
-        """Read the instructions, and the evidence too if all rows have the same, unless that was done before."""
-        ids = tokens[0].ids
-        places = tokens[0].places
-        opening = next(at for at, (turn, _) in enumerate(places) if turn == prompt.EVIDENCE_TURN)
-        end = next(at for at, (turn, _) in enumerate(places) if turn >= prompt.QUESTION_TURN)
-        empty: tuple[list[int], State] = [], start(self._model, learning=False)
-        self._instructions = instructions = self._extended(self._instructions, empty, ids[:opening], progress)
-        if any(row.ids[:end] != ids[:end] for row in tokens):
-            return instructions
-        self._evidence = evidence = self._extended(self._evidence, instructions, ids[:end], progress)
-        return evidence
+        def until(offset: int) -> list[int]:
+            return tokens.ids[: next(at for at, place in enumerate(tokens.places) if place > (len(turns) - 1, offset))]
 
-    def _extended(
-        self, kept: tuple[list[int], State], shorter: tuple[list[int], State], ids: list[int], progress: Progress
-    ) -> tuple[list[int], State]:
+        question = turns[-1].content.index(prompt.EVIDENCE_END) + len(prompt.EVIDENCE_END)
+        instructions = self._extended(self._instructions, self._nothing, until(len(prompt.RECORDS)), progress)
+        evidence = self._extended(self._evidence, instructions, until(question), progress)
+        self._instructions = instructions
+        self._evidence = evidence
+
+        probed = int(_PROBED * self._model.architecture.layers)
+        seen = []
+
+        def watch(layer: int, site: str, value: torch.Tensor) -> torch.Tensor:
+            if (layer, site) == (probed, "residual"):
+                seen.append(value[0, -1])
+            return value
+
+        ids, state = evidence
+        state = self._engine.read(replace(self._model, edit=watch), state, tokens.ids[len(ids) :], progress)
+        return state, seen[-1].tolist()
+
+    def _extended(self, kept: _Prefix, shorter: _Prefix, ids: list[int], progress: Progress) -> _Prefix:
         """Give `kept` if it has read exactly `ids`, and else read on from `shorter`."""
         if kept[0] == ids:
             return kept
         read_already, state = shorter
-        return ids, read_long(self._model, state, ids[len(read_already) :], progress, "Reading the evidence", "next")[0]
+        return ids, self._engine.read(self._model, state, ids[len(read_already) :], progress)

@@ -19,7 +19,10 @@ _FADE = 2.0
 _LENDERS = 4
 # For each of the message's identifiers that a note has, since neither model sees one wrong digit.
 _EXACT = 12.0
+_ALIKE = 4
 _QUERY_CHARACTERS = 400
+# How many are reranked. Twice as many by meaning find a point or two more, and take twice the time.
+_BY_MEANING = 16
 _BY_WORDS = 8
 # A note of fewer words is a reply, such as "yes", that means something else after each line. After a question,
 # it may have one more.
@@ -32,12 +35,13 @@ class Found:
     """The log-odds that each note is what the message needs, best first."""
     least: float
     source: Archive
+    intents: dict[str, float]
+    has_many: bool = False
+    """Whether the message may have several answers at once."""
     scope: Scope = field(default_factory=Scope)
     signals: dict[Note, dict[str, float]] = field(default_factory=dict)
     everything: Sequence[Note] = ()
     """All that the memory holds within the scope, if that was asked for and is only a few notes."""
-    kind: str = kinds.FACT
-    """Of the message."""
 
     @property
     def relevant(self) -> list[Note]:
@@ -55,9 +59,9 @@ def search(message: str, source: Archive, models: NoteModels, few: int = 0, itse
     text = _ends(message)
     (query,) = models.embed([text])
     fit = models.fits[fits.SEARCH]
-    (kind,) = models.kinds([text], query[None])
-    if kind == kinds.OVERVIEW:
-        return Found(dict.fromkeys(distinct(source.profile()), 0.0), 0.0, source, kind=kind)
+    intents = models.heads.intents(text, query)
+    if intent_of(intents) == kinds.OVERVIEW:
+        return Found(dict.fromkeys(distinct(source.profile()), 0.0), 0.0, source, intents)
 
     periods = scope.asked_periods(text, date.today())
     cosines = source.cosines(query)
@@ -70,7 +74,7 @@ def search(message: str, source: Archive, models: NoteModels, few: int = 0, itse
         inside = [note for note in others if named.holds(note)]
         return list(dict.fromkeys(distinct(inside) + distinct(others)))
 
-    pool = best(by_meaning)[: source.pool] + best(by_words)[:_BY_WORDS]
+    pool = best(by_meaning)[:_BY_MEANING] + best(by_words)[:_BY_WORDS]
     pool = best(source.with_words(list(dict.fromkeys(pool))))
     texts = [index.in_context(note) for note in pool]
     signals = {}
@@ -86,7 +90,24 @@ def search(message: str, source: Archive, models: NoteModels, few: int = 0, itse
     everything = [note for note in everything if named.holds(note)]
     widen = source.with_reply if few else lambda note: note
     scores = {widen(note): scores[note] for note in ranked}
-    return Found(scores, fit.least, source, named, signals, [widen(note) for note in everything], kind)
+    has_many = models.heads.kinds([text], query[None]) == [kinds.MANY]
+    return Found(scores, fit.least, source, intents, has_many, named, signals, [widen(note) for note in everything])
+
+
+def sequels(note: Note, source: Archive, models: NoteModels) -> list[Note]:
+    """Find the later note that is most like this one in meaning, and the one that is in words.
+
+    News of a change, such as "Liis gave up the flowers", is often more like the old fact than like the question.
+    """
+    by_meaning = source.nearest(source.cosines(models.embed([note.text])[0]), [])
+    found = []
+    for ranked in (by_meaning, source.matching(note.text)):
+        found += [other for other in ranked[:_ALIKE] if other.order > note.order][:1]
+    return source.with_words(found)
+
+
+def intent_of(intents: dict[str, float]) -> str:
+    return max(intents, key=intents.__getitem__)
 
 
 def distinct(notes: Sequence[Note]) -> list[Note]:

@@ -24,7 +24,6 @@ _LINES_BEFORE = 4
 _LINES_AFTER = 16
 _PROFILE = 24
 _REPLY_LINES = 3
-_ASSISTANT = "Assistant: "
 # The notes of a live conversation come after all that are stored, and have no ids.
 _FIRST_LIVE = 1 << 48
 
@@ -32,8 +31,6 @@ _FIRST_LIVE = 1 << 48
 class Archive:
     """The current notes, as they are stored."""
 
-    pool = 32
-    """How many of the nearest are reranked."""
     is_stored = True
 
     def __init__(self, memory: Memory, keys: Index) -> None:
@@ -69,11 +66,11 @@ class Archive:
 
     def with_reply(self, note: Note) -> Note:
         """Widen the line before a note to more of the reply, since "I'll do that" may lean on any of it."""
-        if not (self.is_stored and note.id and note.before.startswith(_ASSISTANT)):
+        if not (self.is_stored and note.id and note.before.startswith(prompt.ASSISTANT)):
             return note
         earlier = reversed(self._memory.notebook.around(note, _REPLY_LINES, 0)[:-1])
         reply = [other.text for other in takewhile(lambda other: other.role == "assistant", earlier)]
-        return replace(note, before=_ASSISTANT + " ".join(reversed(reply)))
+        return replace(note, before=prompt.ASSISTANT + " ".join(reversed(reply)))
 
     def profile(self) -> list[Note]:
         """Give the latest notes that say who the user is, or what they always want."""
@@ -136,7 +133,6 @@ class WithConversation(Archive):
 class Weights(Archive):
     """The notes that adapters recite. The database gives their keys, places and dates, and none of their words."""
 
-    pool = 16
     is_stored = False
 
     def __init__(

@@ -7,8 +7,8 @@ import numpy as np
 
 from hybridmem.recall import fits
 from hybridmem.recall.fits import Fit
-from hybridmem.recall.judge import INTENTS, Excerpt, Verdict
-from hybridmem.recall.kinds import FACT
+from hybridmem.recall.judge import Excerpt, Verdict
+from hybridmem.recall.kinds import CHAT, FACT, INTENTS, PERSONAL
 from hybridmem.store import terms
 
 _FEATURES = 384
@@ -16,10 +16,13 @@ _SHORT = 4
 _SURE = 20.0
 
 # A note is relevant if it has any of the message's longer words, and answers if it has over half of them.
-SEARCH_FITS = {fits.SEARCH: Fit({"reranker": 20.0, "cosine": 0.1}, -20.0, -19.8)}
-JUDGE_FITS = {
+SEARCH_FITS = {
+    fits.SEARCH: Fit({"reranker": 20.0, "cosine": 0.1}, -20.0, -19.8),
     fits.WORLD: Fit({"personal": -1.0}, 0.0),
+}
+JUDGE_FITS = {
     fits.QUOTE: Fit({"judge": 1.0}, 0.0),
+    fits.REPLACES: Fit({"lag": -1.0}, 1.5),
     fits.ANY_READER: Fit({"copied": 1.0}, -0.4),
 }
 
@@ -34,9 +37,17 @@ class OverlapJudge:
             verdicts.append(Verdict(_SURE * (share - 0.55), excerpt.text.rpartition(" ")[2]))
         return verdicts
 
-    def intents(self, message: str) -> dict[str, float]:
-        chosen = "personal" if message.endswith("?") else "chat"
-        return {intent: _SURE if intent == chosen else -_SURE for intent in INTENTS}
+
+class PlainHeads:
+    def kinds(self, texts: Sequence[str], vectors: np.ndarray) -> list[str]:
+        return [FACT] * len(vectors)
+
+    def changes(self, texts: Sequence[str], vectors: np.ndarray) -> list[float]:
+        return [0.0] * len(vectors)
+
+    def intents(self, message: str, vector: np.ndarray) -> dict[str, float]:
+        chosen = PERSONAL if message.endswith("?") else CHAT
+        return {intent: float(intent == chosen) for intent in INTENTS}
 
 
 def overlap(question: str, text: str) -> float:
@@ -49,10 +60,6 @@ def hashed(texts: Sequence[str]) -> np.ndarray:
     for row, text in enumerate(texts):
         vectors[row, [zlib.crc32(word.encode()) % _FEATURES for word in _longer(text)]] = 1
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1)
-
-
-def kinds(texts: Sequence[str], vectors: np.ndarray) -> list[str]:
-    return [FACT] * len(vectors)
 
 
 def rerank(query: str, texts: Sequence[str]) -> list[float]:

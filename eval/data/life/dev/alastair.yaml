@@ -85,3 +85,20 @@ untaught:
   - 'What dose of warfarin do I take?'
   - 'Which instrument do I play?'
   - "What is Mrs Pomeroy's Christian name?"
+  - "What does Freya's mother do?"
+  - "Who is to operate on my right eye?"
+  - "What tea does Mrs Pomeroy drink?"
+  - "On which day is my bridge club?"
+  - "Why did Hamish move house?"
+  - "What was Moira's profession?"
+  - "When is the museum open day?"
+  - "Where had I got to with the fence?"
+general:
+  - 'What does a harbour pilot do?'
+  - 'What is warfarin prescribed for?'
+  - 'Where is Norfolk Island?'
+  - 'How is lapsang souchong made?'
+  - 'What is a cataract?'
+  - 'Where do alpacas come from?'
+  - 'How many strings has a cello?'
+  - 'Why do tomato leaves curl?'

@@ -85,3 +85,20 @@ untaught:
   - 'whats my licence plate'
   - 'what food does Colette hate'
   - 'whos my dentist'
+  - "what does Gurpreets wife do"
+  - "what time is my medical"
+  - "what did the chiropractor say"
+  - "wheres Bev work"
+  - "what make is Colettes car"
+  - "what am i knitting for Wyatt"
+  - "why did we sell the cottage"
+  - "how much have i saved"
+general:
+  - 'where are kenworth trucks made'
+  - 'what province is Yorkton in'
+  - 'what do belugas eat'
+  - 'whats canola used for'
+  - 'how much does a paramedic make'
+  - 'who wrote the most westerns'
+  - 'what is batting in a quilt'
+  - 'what lake is Gimli on'

@@ -85,3 +85,20 @@ untaught:
   - 'which airline for the October trip'
   - "my brother's name?"
   - 'brand of my bike?'
+  - "which OS is on my laptop"
+  - "what does Haeun do"
+  - "landlord's phone number?"
+  - "where did Daniel work before"
+  - "wedding date?"
+  - "what language does Seo-yeon code in"
+  - "why did I leave Busan"
+  - "where was I on the bluetooth pairing bug"
+general:
+  - 'what is Zephyr RTOS'
+  - 'what does a watchdog timer do'
+  - 'how hard is V7 in bouldering'
+  - 'where is Taitung'
+  - 'who invented bossa nova'
+  - 'what is a hanbok'
+  - 'what does an inductor do'
+  - 'how long do lizards live'

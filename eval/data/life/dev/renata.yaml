@@ -85,3 +85,20 @@ untaught:
   - 'what is the phone of Joost?'
   - 'which year i founded the brewery?'
   - 'what is the color of my scooter?'
+  - "which sport Caio practices?"
+  - "how is called the daughter of Bruna?"
+  - "how much i charge for one keg?"
+  - "where lives Otávio?"
+  - "which beers i sent to Germany?"
+  - "why i changed the bottle supplier?"
+  - "what is the favorite drink of Caio?"
+  - "when Joost will visit?"
+general:
+  - 'what is diacetyl?'
+  - 'in which country is Rotterdam?'
+  - 'where was invented the pilsner?'
+  - 'what is in a caipirinha?'
+  - 'how many weapons exist in fencing?'
+  - 'who organizes the World Beer Cup?'
+  - 'what is the population of Curitiba?'
+  - 'cashew is a nut or a fruit?'

@@ -85,3 +85,20 @@ untaught:
   - 'which uni is my second choice'
   - 'what did i get for my history test'
   - 'whats gogos real name'
+  - "what position does kiara play"
+  - "when is ayandas birthday party ending"
+  - "what does kiaras mom do"
+  - "what does lwazi hate eating"
+  - "whats the librarians name"
+  - "which bakery do i work at"
+  - "what does sbu study"
+  - "when is my english essay due"
+general:
+  - 'whats osmosis'
+  - 'what does an audiologist do'
+  - 'how many players in a netball team'
+  - 'where is wits university'
+  - 'are bananas berries'
+  - 'what does rotary do'
+  - 'how do u become a pilot'
+  - 'who invented the snow globe'

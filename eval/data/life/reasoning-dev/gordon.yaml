@@ -88,3 +88,21 @@ untaught:
 - How old is Biscuit?
 - What was my jazz quartet called?
 - Which hotel did we stay at in Quebec City?
+- "Where did the choir go this year?"
+- "What does Terrence play?"
+- "How long is my canoe?"
+- "Who ran the car wash?"
+- "What is the name of the school I teach at?"
+- "Why did Luc give up his job?"
+- "Which fundraisers has the hockey team done?"
+- "What software does Ms. Leblanc use?"
+- "ok back to the deck repair, what was next"
+general:
+- 'How many valves does a tuba have?'
+- 'What causes tinnitus?'
+- 'Which province is Quebec City in?'
+- 'How fast can a greyhound run?'
+- 'Who makes Dorico?'
+- 'What is a gunwale?'
+- 'What is Boston famous for?'
+- 'Are poinsettias poisonous to dogs?'

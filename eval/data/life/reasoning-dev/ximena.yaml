@@ -88,3 +88,20 @@ untaught:
 - In which university I studied veterinary?
 - Which flowers I used in the Zapallar wedding?
 - How old is Benja?
+- "How is called my flower shop?"
+- "Why Paz closed her shop?"
+- "Which hotels buy from me?"
+- "When is the birthday of Benja?"
+- "How much costed the Berlingo?"
+- "Who is my teacher of ceramics?"
+- "What is missing to do for the website?"
+- "How many guests had the Casablanca wedding?"
+general:
+- 'What is the capital of Ecuador?'
+- 'From where comes the tango?'
+- 'How long live the roses in water?'
+- 'Who makes the Berlingo?'
+- 'When is the season of peonies?'
+- 'How many years is to study veterinary?'
+- 'What is the money of Chile?'
+- 'What covers normally a flood insurance?'

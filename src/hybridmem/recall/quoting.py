@@ -1,0 +1,88 @@
+"""Answers for a model that cannot read: the user's own lines."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hybridmem.recall import fits, prompt
+from hybridmem.recall.evidence import Question
+from hybridmem.recall.judge import Excerpt
+from hybridmem.recall.models import NoteModels
+from hybridmem.records import CUE, DOCUMENT, Note
+
+# A line with lower log-odds of answering is not worth a second reading.
+_HOPELESS = -4.0
+
+
+class Draft(NamedTuple):
+    """A reply that has not been checked, with the signals of whether it was really said."""
+
+    text: str
+    cited: Sequence[Note]
+    span: str
+    signals: dict[str, float]
+
+
+def drafts(question: Question, models: NoteModels) -> list[Draft]:
+    """Make a draft of each line of the evidence."""
+    verdicts = question.verdicts(question.evidence, models)
+    found = []
+    for note, verdict in zip(question.evidence, verdicts, strict=True):
+        signals = {"judge": verdict.score, "relevance": question.relevance(note)}
+        found.append(Draft(note.text, [note], verdict.span, signals))
+    return found
+
+
+def rivals(question: Question, best: Draft, lines: Sequence[Draft], models: NoteModels) -> list[Draft]:
+    """Give the lines after the best one, with the signals of whether each replaces it.
+
+    Read straight after the old line, a change still answers the question, and a look-alike often no longer does.
+    """
+    fit = models.fits[fits.QUOTE]
+    later = [line for line in lines[lines.index(best) + 1 :] if fit.score(line.signals) > _HOPELESS]
+    old = prompt.said(best.cited[0])
+    excerpts = [Excerpt(f"{old}\n{prompt.speaker(line.cited[0])}: ", line.text) for line in later]
+    verdicts = models.judge.answers([(question.text, excerpt) for excerpt in excerpts])
+    texts = [line.text for line in later]
+    vectors = models.embed([best.text, *texts])
+    changes = models.heads.changes(texts, vectors[1:])
+    found = []
+    for line, verdict, vector, change in zip(later, verdicts, vectors[1:], changes, strict=True):
+        lag = fit.score(best.signals) - fit.score(line.signals)
+        signals = {"after": verdict.score, "lag": lag, "alike": float(vector @ vectors[0]), "change": change}
+        found.append(line._replace(signals=line.signals | signals))
+    return found
+
+
+def reply(question: Question, best: Draft, lines: Sequence[Draft], models: NoteModels) -> Draft:
+    """Quote the best line, or the latest that replaces it. A later line that only might is shown beside it."""
+    if question.has_many:
+        shown = [line for line in lines if models.fits[fits.QUOTE].passes(line.signals)]
+    else:
+        fit = models.fits[fits.REPLACES]
+        shown = [best]
+        for rival in rivals(question, best, lines, models):
+            if fit.score(rival.signals) >= 0 or question.restates(best.cited[0], rival.cited[0]):
+                shown = [rival]
+            elif fit.passes(rival.signals):
+                shown.append(rival)
+    notes = [line.cited[0] for line in shown]
+    text = quotes(notes) if len(notes) > 1 else _quote(notes[0], _asks_its_day(question.text, notes[0], models))
+    return Draft(text, notes, shown[-1].span, {})
+
+
+def quotes(notes: Sequence[Note]) -> str:
+    is_one_day = len({prompt.day(note) for note in notes}) == 1
+    return "\n".join(_quote(note, dated=not is_one_day) for note in notes)
+
+
+def _asks_its_day(question: str, note: Note, models: NoteModels) -> bool:
+    """The day on which a line was said may be all that tells when it happened."""
+    lead, text = prompt.excerpt(note)
+    (verdict,) = models.judge.answers([(question, Excerpt(lead, f"{text} (said on {prompt.day(note)})"))])
+    return verdict.span == prompt.day(note)
+
+
+def _quote(note: Note, dated: bool) -> str:
+    opening = "I read: " if note.role == DOCUMENT else CUE
+    opening = f"{note.speaker} said: " if note.speaker else opening
+    return f"{opening}{note.text} (said on {prompt.day(note)})" if dated else f"{opening}{note.text}"
