@@ -8,7 +8,7 @@ import torch
 
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.eval.bench import kernels as bench
-from hybridmem.kernels import attention_forward, cases, check, cpu, launching, ops, reference, tiles, tilings
+from hybridmem.kernels import attention, cases, check, cpu, launching, ops, reference, tiles, tilings
 from support import BACKENDS, DEVICE, close, slow
 
 FAST = ["sdpa", "triton"]
@@ -279,7 +279,7 @@ def test_each_attention_launch_is_on_the_device_of_its_arguments(monkeypatch):
         yield
         current.pop()
 
-    tensors, kernel = operands(1, 1, 1, 1, 4, 16, 0), type(attention_forward.forward_kernel)
+    tensors, kernel = operands(1, 1, 1, 1, 4, 16, 0), type(attention.forward_kernel)
     monkeypatch.setattr(torch.cuda, "device_of", device_of)
     monkeypatch.setattr(kernel, "run", lambda *_, **__: launches.append(list(current)))
     attend("triton", tensors, [3], 4).sum().backward()
