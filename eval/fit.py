@@ -258,7 +258,7 @@ def _fit_replacing(people: Sequence[Person], kept: _Kept) -> Fit | None:
                 examples += [Example(*row) for row in found]
     if len({example.holds for example in examples}) < 2:
         return None
-    fit = _regress(examples, ["judge", "after", "alike", "change"])
+    fit = _regress(examples, ["judge", "after", "lag", "alike", "change"])
     changes = [-fit.score(signals) for signals, holds in examples if holds]
     return replace(fit, least=-_above(changes, _HIDDEN))
 

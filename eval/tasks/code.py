@@ -25,7 +25,7 @@ class Code(_personal.Personal):
             episodes, _ = read_paths(_source(module) for module in modules)
             # Named by its file alone, a module reads the same on every machine.
             episodes = [replace(episode, source=Path(episode.source).name) for episode in episodes]
-            yield Case(name, [episodes], self.unseen(questions), _personal.MAX_TOKENS)
+            yield Case(name, [episodes], self.unseen(questions)[:: self.bench.count("every", 1)], _personal.MAX_TOKENS)
 
 
 def _source(module: str) -> Path:

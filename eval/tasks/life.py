@@ -24,7 +24,7 @@ class Life(_personal.Personal):
                 questions += _personal.untaught(person["untaught"])
                 if other_turns:
                     episodes = bury(episodes, other_turns)
-            yield Case(name, [episodes], self.unseen(questions), _personal.MAX_TOKENS)
+            yield Case(name, [episodes], self.unseen(questions)[:: self.bench.count("every", 1)], _personal.MAX_TOKENS)
 
 
 def bury(episodes: Sequence[Episode], turns: int) -> list[Episode]:

@@ -40,4 +40,4 @@ class Lifelong(_personal.Personal):
             nights = []
             for first in range(0, count, _NIGHT):
                 nights.append(_personal.fact_chats(facts[first : min(first + _NIGHT, count)], first))
-        yield Case("life", nights, self.unseen(questions), _personal.MAX_TOKENS)
+        yield Case("life", nights, self.unseen(questions)[:: self.bench.count("every", 1)], _personal.MAX_TOKENS)

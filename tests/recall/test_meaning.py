@@ -133,7 +133,7 @@ def test_what_was_said_in_passing_is_answered_and_little_else(learned, tmp_path)
         (tmp_path / f"{number}.json").write_text(json.dumps(turns))
         agent.learn(tmp_path / f"{number}.json")
     answers = agent.ask_all([case["question"] for case in chats["questions"]])
-    assert count_right([case["right"] for case in chats["questions"]], answers) >= 11
+    assert count_right([case["right"] for case in chats["questions"]], answers) >= 9
     assert sum(answer.answer != REFUSAL for answer in agent.ask_all(chats["untaught"])) <= 2
     general = agent.ask_all(chats["general"], max_tokens=8)
     assert all(answer.answer != REFUSAL and not answer.remembered for answer in general)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hybridmem.recall import fits, prompt
-from hybridmem.recall.evidence import Question
+from hybridmem.recall.evidence import Question, oldest_first
 from hybridmem.recall.judge import Excerpt
 from hybridmem.recall.models import NoteModels
 from hybridmem.records import CUE, DOCUMENT, Note
 
 # A line with lower log-odds of answering is not worth a second reading.
 _HOPELESS = -4.0
+_ITEM_WORDS = 3
 
 
 class Draft(NamedTuple):
@@ -65,7 +66,7 @@ def reply(question: Question, best: Draft, lines: Sequence[Draft], models: NoteM
                 shown = [rival]
             elif fit.passes(rival.signals):
                 shown.append(rival)
-    notes = [line.cited[0] for line in shown]
+    notes = oldest_first([item for line in shown for item in _items(line.cited[0], question.evidence)])
     text = quotes(notes) if len(notes) > 1 else _quote(notes[0], _asks_its_day(question.text, notes[0], models))
     return Draft(text, notes, shown[-1].span, {})
 
@@ -73,6 +74,13 @@ def reply(question: Question, best: Draft, lines: Sequence[Draft], models: NoteM
 def quotes(notes: Sequence[Note]) -> str:
     is_one_day = len({prompt.day(note) for note in notes}) == 1
     return "\n".join(_quote(note, dated=not is_one_day) for note in notes)
+
+
+def _items(note: Note, evidence: Sequence[Note]) -> list[Note]:
+    """Give a note, and if it is an item of a list in a message, the other items that were found."""
+    message = [other for other in evidence if (other.episode, other.turn) == (note.episode, note.turn)]
+    items = [other for other in message if len(other.text.split()) <= _ITEM_WORDS and other.text[-1].isalnum()]
+    return items if note in items and note.role != DOCUMENT else [note]
 
 
 def _asks_its_day(question: str, note: Note, models: NoteModels) -> bool:
