@@ -16,9 +16,12 @@ _ADVERSARIAL = "5"
 
 def sessions(record: dict[str, Any]) -> tuple[list[Episode], dict[str, str]]:
     """Each session as a dated transcript, and what was said in each turn by its id."""
-    talk, episodes, said = record["conversation"], [], {}
+    talk = record["conversation"]
+    episodes = []
+    said = {}
     for number in sorted(int(key[8:]) for key in talk if re.fullmatch(r"session_\d+", key)):
-        when, lines = talk[f"session_{number}_date_time"], []
+        when = talk[f"session_{number}_date_time"]
+        lines = []
         for turn in talk[f"session_{number}"]:
             said[turn["dia_id"]] = " ".join(turn["text"].split())
             photo = f" (Shares {turn['blip_caption']}.)" if turn.get("blip_caption") else ""

@@ -19,10 +19,12 @@ class MemoryAgentBench(Task):
         self._judge = Judge(self)
 
     def cases(self) -> Iterator[Case]:
-        split, wanted = self.bench.option("split", "Conflict_Resolution"), self.bench.option("source", "")
+        split = self.bench.option("split", "Conflict_Resolution")
+        wanted = self.bench.option("source", "")
         for number, row in enumerate(records.load(self.bench.data, "ai-hyz/MemoryAgentBench", split)):
             with records.schema(self.bench.data, number):
-                source, text = str(records.nested(row["metadata"])["source"]), row["context"]
+                source = str(records.nested(row["metadata"])["source"])
+                text = row["context"]
                 pairs = zip(records.nested(row["questions"]), records.nested(row["answers"]), strict=True)
                 questions = [Question(str(asked), _listed(answers), source) for asked, answers in pairs]
                 pieces = re.findall(rf"(?s).{{1,{_PIECE_CHARACTERS}}}(?:\n|\Z)|.{{1,{_PIECE_CHARACTERS}}}", text)
@@ -58,7 +60,8 @@ def _listed(answers: object) -> list[str]:
 
 def _with_history(question: Question, lines: list[str]) -> Question:
     """For the report alone: the line that gives the answer, and the other values that lines with its opening give."""
-    answer, asked = question.answers[0], set(metrics.stems(question.text))
+    answer = question.answers[0]
+    asked = set(metrics.stems(question.text))
     facts = [re.sub(r"^\d+\.\s*", "", line) for line in lines]
     line = max(
         (fact for fact in facts if answer in fact),

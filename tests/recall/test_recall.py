@@ -85,6 +85,12 @@ def test_a_later_line_that_only_might_replace_the_best_is_quoted_beside_it(agent
     assert re.findall("Dot|Pip", agent.ask("What is our hen called?").answer) == quoted
 
 
+def test_an_item_of_a_list_is_quoted_with_the_others(agent, teach):
+    teach("Packing list:\n- chalk\n- blue rope\n- flask")
+    judge_by(agent, lambda _, text: 5 if text == "chalk" else -9)
+    assert re.findall("chalk|rope|flask", agent.ask("Packing?").answer) == ["chalk", "rope", "flask"]
+
+
 def test_news_that_is_like_the_old_fact_and_unlike_the_question_is_evidence(agent):
     news = "Marigold drives trams nowadays."
     agent.remember("Sister Marigold sells flowers.", date="2025-01-01")

@@ -18,8 +18,10 @@ from hybridmem.train import fitting
 from hybridmem.train.notes import pairs
 from hybridmem.train.notes.pairs import Pair
 
-_RANK, _RATE = 16, 5e-4
-_PART_TOKENS, _PARTS = 400, 3
+_RANK = 16
+_RATE = 5e-4
+_PART_TOKENS = 400
+_PARTS = 3
 _REPLAYED = 0.1
 # The lowest third of the layers stays as it is, which spares its backward pass.
 _FROZEN = 1 / 3

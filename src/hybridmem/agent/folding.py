@@ -10,7 +10,9 @@ from hybridmem.store import secrets
 from hybridmem.store.memory import Memory
 
 _SOURCE = "fold"
-_MOST_BLOCKS, _TITLE_WORDS, _TITLE_CHARACTERS = 100, 8, 80
+_MOST_BLOCKS = 100
+_TITLE_WORDS = 8
+_TITLE_CHARACTERS = 80
 
 
 def name(turn: Turn) -> str:
@@ -48,6 +50,7 @@ def find(memory: Memory, block: str) -> Episode | None:
 
 
 def read(memory: Memory, block: str) -> str:
-    if (episode := find(memory, block)) is None:
+    episode = find(memory, block)
+    if episode is None:
         raise InputError(f"There is no block {block[:40]!r}. Give the id in a pointer. A forgotten block is gone.")
     return episode.turns[0].content

@@ -76,12 +76,13 @@ def score(
 def _draw(result: Score, title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure, image = Figure(figsize=(7, 3.5), layout="constrained"), io.BytesIO()
+    figure = Figure(figsize=(7, 3.5), layout="constrained")
     axes = figure.subplots()
     edges = [part["start"] for part in result.by_position] + [result.tokens]
     axes.stairs([part["loss"] for part in result.by_position], edges, baseline=None, linewidth=1.5)
     axes.set(xlabel="Position (tokens)", ylabel="Loss (nats a token)")
     axes.set_title(plain(title), parse_math=False)
+    image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)
     try:
         write_atomically(path, image.getvalue())

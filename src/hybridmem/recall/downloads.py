@@ -34,7 +34,7 @@ _NEEDED = ("config.json", "model.safetensors", "tokenizer_config.json")
 
 
 def fetch(model: Pinned, progress: Progress) -> Path:
-    """Its folder. Once it has been downloaded, this needs no network."""
+    """Give its folder. Once it has been downloaded, this needs no network."""
     cached = [try_to_load_from_cache(model.name, name, revision=model.revision) for name in _NEEDED]
     folder = Path(str(cached[0])).parent
     if all(isinstance(path, str) for path in cached) and has_tokenizer(folder):
@@ -60,24 +60,27 @@ def shipped(folder: str = "notes") -> Path:
 
 
 def write_lora(folder: Path, model: Pinned, tensors: dict[str, Tensor]) -> Path:
-    path, narrow = folder / f"{model.job}.safetensors", {name: one.detach().half() for name, one in tensors.items()}
+    path = folder / f"{model.job}.safetensors"
+    narrow = {name: tensor.detach().half() for name, tensor in tensors.items()}
     write_atomically(path, safetensors.torch.save(narrow, {"format": str(_FORMAT), "base": model.name}))
     return path
 
 
 def read_lora(folder: Path, model: Pinned) -> tuple[weights.Delta, dict[str, Tensor]]:
-    """The LoRA, and all of its file's tensors."""
-    base, tensors = read_any_lora(path := folder / f"{model.job}.safetensors", model.job)
+    """Read the LoRA, and all of its file's tensors."""
+    path = folder / f"{model.job}.safetensors"
+    base, tensors = read_any_lora(path, model.job)
     if base != model.name:
         raise InputError(f"{path} is not a LoRA of format {_FORMAT} for {model.name}.")
     return weights.unflatten(tensors, ""), tensors
 
 
 def read_any_lora(path: Path, job: str) -> tuple[str, dict[str, Tensor]]:
-    """The name of its base, and its tensors."""
+    """Read the name of its base, and its tensors."""
     try:
         with safe_open(path, "pt") as file:
-            header, tensors = file.metadata() or {}, {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
+            header = file.metadata() or {}
+            tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise InputError(f"Cannot read the {job}'s LoRA, {path}: {error}") from error
     if header.get("format") != str(_FORMAT) or "base" not in header:

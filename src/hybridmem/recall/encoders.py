@@ -15,7 +15,8 @@ from hybridmem.kernels.rounded import Product
 from hybridmem.model.loading import choose_device
 from hybridmem.recall import downloads
 
-_LONGEST, _BATCH_TOKENS = 320, 1024
+_LONGEST = 320
+_BATCH_TOKENS = 1024
 # No token is shorter on average than a fifth of this, and the cut spares tokenising what would be dropped.
 _CHARACTERS = 8 * _LONGEST
 
@@ -24,7 +25,8 @@ class Encoder:
     def __init__(self, pinned: downloads.Pinned, kind: str, device: str, progress: Progress) -> None:
         import transformers
 
-        folder, self.device = downloads.fetch(pinned, progress), choose_device(device)[0]
+        folder = downloads.fetch(pinned, progress)
+        self.device = choose_device(device)[0]
         progress(f"Loading the {pinned.job}", 0, 1)
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()

@@ -1,7 +1,7 @@
 """What a question is answered from: as many of the best notes as are worth their reading time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from hybridmem.recall import context, fits, index, prompt
@@ -92,28 +92,27 @@ def given(text: str, notes: Sequence[Note], models: NoteModels) -> Question:
 def choose(text: str, found: Found, models: NoteModels, reader: Reader | None, is_personal: bool = True) -> Question:
     """Choose the evidence from what the search found."""
     is_local = reader is None or reader.is_local
-    budget = models.config.reader_tokens
     # A reworded question may look unrelated to its answer. But only what is relevant may leave this machine.
     ranked = list(found.scores) if is_personal and is_local else found.relevant
     subject = set(terms.words(text)) - set(terms.words(" ".join(note.speaker for note in ranked)))
     ranked = [note for note in ranked if found.scope.holds(note) and not _is_remark(note, subject)]
-    if ranked and reader and is_local and 0 < _tokens(found.everything) <= _WHOLE * budget:
-        notes = list(found.everything)
-    elif ranked:
-        later = sequels(ranked[0], found.source, models) if is_local else []
-        # Where the search has a note too, that is the copy with a score and with its reply.
-        scored = {note.number: note for note in ranked}
-        later = [scored.get(note.number, note) for note in later if found.scope.holds(note)]
-        later = [note for note in later if note.text not in (text, ranked[0].text)]
-        if reader:
-            least = min(found.scores[ranked[0]], _MOST_RELEVANT) - _NEGLIGIBLE
-            ranked = [note for note in ranked if found.has_many or found.scores[note] >= least]
-            notes = _within([*ranked[:2], *later, *ranked[2:]], budget)
-        else:
-            notes = ranked[:_QUOTABLE] + later
-    else:
-        notes = []
-    return Question(text, oldest_first(notes), found.scores, found.source, found.has_many)
+    question = Question(text, [], found.scores, found.source, found.has_many)
+    if not ranked:
+        return question
+    budget = models.config.reader_tokens
+    if reader and is_local and 0 < _tokens(found.everything) <= _WHOLE * budget:
+        return replace(question, evidence=oldest_first(found.everything))
+
+    later = sequels(ranked[0], found.source, models) if is_local else []
+    # Where the search has a note too, that is the copy with a score and with its reply.
+    scored = {note.number: note for note in ranked}
+    later = [scored.get(note.number, note) for note in later if found.scope.holds(note)]
+    later = [note for note in later if note.text not in (text, ranked[0].text)]
+    if reader is None:
+        return replace(question, evidence=oldest_first(ranked[:_QUOTABLE] + later))
+    least = min(found.scores[ranked[0]], _MOST_RELEVANT) - _NEGLIGIBLE
+    ranked = [note for note in ranked if found.has_many or found.scores[note] >= least]
+    return replace(question, evidence=oldest_first(_within([*ranked[:2], *later, *ranked[2:]], budget)))
 
 
 def oldest_first(notes: Sequence[Note]) -> list[Note]:
