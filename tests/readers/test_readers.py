@@ -45,6 +45,13 @@ def test_the_format_is_found_by_content(saved):
     assert turns(saved(b"Just prose.", "notes.json")) == (Turn("document", "Just prose."),)
 
 
+@pytest.mark.parametrize(("kind", "said"), [("Text", True), ("markdown", True), ("reasoning_text", False)])
+def test_the_text_of_a_part_of_an_unknown_type_is_read_unless_it_is_reasoning(saved, kind, said):
+    message = {"role": "assistant", "content": [{"type": "text", "text": "One"}, {"type": kind, "text": "Two"}]}
+    (episode,), _ = read_paths([saved(json.dumps([message]).encode())])
+    assert episode.turns[0].content == ("One\nTwo" if said else "One")
+
+
 def test_each_line_is_a_conversation_and_empty_ones_are_listed(saved):
     said = [[("user", "One")], [("system", "Only me")], [("user", "Two")], [("user", "One")]]
     lines = [json.dumps({"messages": [{"role": role, "content": text} for role, text in one]}) for one in said]

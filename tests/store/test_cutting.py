@@ -72,6 +72,12 @@ def test_each_item_of_a_list_is_its_own_note(layout):
     assert [note.quote for note in cutting.cut(document(layout.format(*items)))] == items
 
 
+@pytest.mark.parametrize("title", ["Dr.", "Ms.", "Mx."])
+def test_a_title_ends_no_sentence(title):
+    notes = cutting.cut(document(f"It took 40 ms. I told {title} Leblanc."))
+    assert [note.text for note in notes] == ["It took 40 ms.", f"I told {title} Leblanc."]
+
+
 def test_python_is_cut_at_its_definitions():
     source = inspect.getsource(bisect)
     notes = {note.name: note for note in cutting.cut(document(source, code=True))}

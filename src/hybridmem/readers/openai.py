@@ -1,11 +1,14 @@
 """OpenAI-style messages and Responses items."""
 
+import re
 from typing import Any
 
 from hybridmem.errors import InputError
 from hybridmem.readers.reading import ROLES, Message, role_of
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
+# A part of any other type that has a `text` was said too, unless its type is one of these.
+_UNSPOKEN = re.compile("reason|think|thought|summary|tool|function", re.IGNORECASE)
 # Gemini's parts have no type, and are told apart by a key, in either of two spellings.
 _OTHER_PARTS = (
     *("thought", "inlineData", "fileData", "functionCall", "functionResponse"),
@@ -44,8 +47,11 @@ def _joined(content: Any, where: str) -> str:
 
 def _text(part: Any, where: str) -> str | None:
     if isinstance(part, dict):
-        is_text = part.get("type", "text") in _TEXT_PARTS and not any(map(part.get, _OTHER_PARTS))
-        part = part.get("text", part.get("content", part)) if is_text else None
+        kind = str(part.get("type", "text"))
+        is_text = kind in _TEXT_PARTS or (isinstance(part.get("text"), str) and not _UNSPOKEN.search(kind))
+        if not is_text or any(map(part.get, _OTHER_PARTS)):
+            return None
+        part = part.get("text", part.get("content", part))
     if not isinstance(part, str | None):
         raise InputError(f"{where}: content must be text or a list of parts.")
     return part

@@ -87,6 +87,8 @@ def sentences(text: str) -> list[Span]:
 
     # People type without capitals, and the library takes a small letter for the same sentence going on.
     cased = re.sub(r"(?<=[.!?] )[a-z]", lambda letter: letter[0].upper(), text)
+    # It knows "Mr." and "Mrs.", but not these.
+    cased = re.sub(r"\bM[sx]\.", "Mr.", cased)
     spans = []
     for sentence in get_sentence_boundaries("en", cased):
         start = sentence["start_index"]
