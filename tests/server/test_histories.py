@@ -330,9 +330,11 @@ class History:
             words = [telling.word for telling in model.tellings if telling.source == block]
             assert self.agent.memory.archive.block(block) is None or words
             assert not words or words_in(self.mcp("read_block", block=block)["text"]) == words
+        # A correction is shown with what it corrects, which a block that is rolled back may repeat.
+        corrected = {old.word for old in model.tellings if old.corrections and old.step not in model.rolled_back}
         for telling in model.tellings[-6:]:
             shown = self.agent.context(f"Which item is {telling.word}?").text
-            if telling.step in model.rolled_back and telling.word not in current:
+            if telling.step in model.rolled_back and telling.word not in {*current, *corrected}:
                 assert telling.word not in shown
 
 
