@@ -28,5 +28,5 @@ def evaluate(run, tmp_path):
 @pytest.fixture
 def book(tmp_path):
     """It has 1,200 characters after its front matter."""
-    (tmp_path / "book.txt").write_text("-" * 8000 + (" ".join(texts.load("generic")["audit"]) * 2)[:1200])
+    (tmp_path / "book.txt").write_text("-" * 8000 + (" ".join(texts.load("generic")["audit"]) * 5)[:1200])
     return tmp_path / "book.txt"

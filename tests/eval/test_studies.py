@@ -8,7 +8,7 @@ from evaluating import book, evaluate
 
 from hybridmem import Agent
 from hybridmem.eval import report
-from hybridmem.eval.tasks import salience
+from hybridmem.eval.tasks import _tuning, salience
 from hybridmem.sleep import gates
 from hybridmem.sleep.gates import signals
 from hybridmem.train import hindsight
@@ -73,11 +73,16 @@ def test_unlearning_finds_a_fact_in_the_adapters_and_files_unless_it_was_forgott
 
 
 @pytest.mark.slow
-def test_each_way_to_forget_makes_the_fact_less_likely_and_ours_is_as_if_never_learned(evaluate):
-    found = evaluate("unlearning", "", "--limit 1", "forms=merged", "steps=3", "max_tokens=4", data=FACTS)
+def test_each_way_to_forget_makes_the_fact_less_likely_and_ours_is_as_if_never_learned(evaluate, tmp_path, monkeypatch):
+    # The tiny model's losses are all past the point at which ascent stops.
+    monkeypatch.setattr(_tuning, "_ENOUGH", 99)
+    # The preset's rehearsal is too brief for the tiny model to learn a fact that could then be forgotten.
+    (tmp_path / "settings.yaml").write_text("sleep: {epochs: 6, learning_rate: 0.02, max_harm: 99}")
+    options = [f"--config {tmp_path / 'settings.yaml'}", "forms=merged", "steps=3", "max_tokens=4"]
+    found = evaluate("unlearning", "", "--limit 1", *options, data=FACTS)
     assert values(found, "exact") == values(found, "never")
     for system in ("exact", "subtract", "ascent"):
-        assert found[system, "log_likelihood"]["value"] < found["known", "log_likelihood"]["value"]
+        assert found[system, "log_likelihood"]["value"] < found["known", "log_likelihood"]["value"], system
 
 
 @pytest.mark.parametrize(
