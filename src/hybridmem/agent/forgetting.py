@@ -69,7 +69,7 @@ def _hand_over(memory: Memory, shortened: erasure.Shortened) -> dict[str, str]:
             unchanged.add(digest)
 
     recited = list(memory.notebook.get([slot.note for _, slot in slots]).values())
-    untouched = set()
+    untouched: set[str] = set()
     for stretch, notes in zip(cut, stretches.share_out(cut, recited), strict=True):
         if stretch.digest in unchanged:
             untouched.update(note.id for note in notes)

@@ -36,7 +36,7 @@ _ONE_SENTENCE = re.compile(r"\w[\w ,']*[.!?]?")
 
 def cut(episode: Episode) -> list[Note]:
     """Cut an episode into its sentences and lines, or source code into its definitions. The notes have no ids yet."""
-    notes = []
+    notes: list[Note] = []
     for number, turn in enumerate(episode.turns):
         notes += cut_span(episode, number, 0, len(turn.content))
     return notes

@@ -77,7 +77,7 @@ def _shorten(memory: Memory, name: str, kept: Sequence[Note], lost: Sequence[Not
     all_disturbed = episode.code or cutting.speakers_of(episode) != cutting.speakers_of(rest)
     for turn, remnant in enumerate(remnants):
         start, end = (0, len(remnant.text)) if all_disturbed else remnant.disturbed
-        by_end = {}
+        by_end: dict[int, Note] = {}
         for notes, shift in remnant.runs:
             by_end |= {note.end + shift: note for note in notes if start <= note.start + shift < end}
             if notes and (shift or notes[0].turn != turn):

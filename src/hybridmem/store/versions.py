@@ -97,7 +97,7 @@ class Versions:
     def commit(self, since: Moment, record: VersionRecord, recipe: str, write_adapter: Callable[[], object]) -> int:
         """Record a version and make it the head. `recipe` is that of its episodes' studies."""
         db = self._db
-        columns = asdict(record) | {"config": stored_settings(record.config), "created": now()}
+        columns: dict[str, Any] = asdict(record) | {"config": stored_settings(record.config), "created": now()}
         decisions = columns.pop("decisions")
         with db.write():
             db.require(since)
