@@ -70,7 +70,8 @@ def measure(
     shape = loading.describe(config.model, config.revision)
     steps = decode_tokens or config.chunk
     rows: list[Row] = []
-    report = machine.describe(device, dtype) | {"model": config.model, "window": config.window, "chunk": config.chunk}
+    report: dict[str, Any] = machine.describe(device, dtype)
+    report |= {"model": config.model, "window": config.window, "chunk": config.chunk}
     report |= {"precision": precision, "rows": rows}
 
     with tempfile.TemporaryDirectory(prefix="hybridmem-") as folder:

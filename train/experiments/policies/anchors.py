@@ -152,7 +152,7 @@ def _keep(told: Told, tag: str, related: Told | None) -> Step:
     The demonstrations store every fact alike. They know nothing of which kinds will be asked about.
     """
     prompt = line("Said", told.text) + line("Tag", tag)
-    options = ("skip", *PRIORITIES)
+    options: tuple[str, ...] = ("skip", *PRIORITIES)
     taught = "mid"
     if related:
         prompt += line("Held", related.text)
