@@ -74,7 +74,8 @@ def test_a_call_is_made_whole_and_streamed_and_its_result_is_read(served, script
     last = chat(served, [*messages, whole.message, result], **ada)
     assert (last.choices[0].message.content, last.choices[0].finish_reason) == ("Booked.", "stop")
     assert Template(tokenizer(None)).decode(read) == f'assistant\n{CALL}ipython\n"Code QX7R."assistant\n'
-    assert last.usage.prompt_tokens == first.usage.prompt_tokens + len(read)
+    # The first prompt was kept up to the end of the user's words.
+    assert last.usage.prompt_tokens == first.usage.prompt_tokens - len([EOS, BOS, *b"assistant\n"]) + len(read)
     assert said(served.folder / "ada") == ["Book a table.", "Booked."]
 
 
