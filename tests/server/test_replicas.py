@@ -9,6 +9,7 @@ import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from pathlib import Path
 from types import SimpleNamespace
 
 import openai
@@ -30,7 +31,7 @@ def test_replicas_take_a_gpu_each_or_share_the_cores():
 def served(tmp_path_factory):
     pytest.importorskip("ray", reason="The `ray` extra is not installed.")
     home = tmp_path_factory.mktemp("home")
-    # Without this file, Ray asks the clouds' metadata addresses where it runs, even with its usage statistics off.
+    # The server keeps Ray from asking the clouds' metadata addresses. Should it fail to, this still does.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     env = os.environ | {"HOME": str(home), "RAY_ADDRESS": "local", "RAY_USAGE_STATS_ENABLED": "0"}
     command = [sys.executable, "-m", "hybridmem", "serve", "--preset=tiny", "--device=cpu", "--memory=memories"]
@@ -59,6 +60,18 @@ def test_streams_hang_ups_keys_and_mcp_pass_the_front(served):
     listed = HTTP.post(f"{served.url}/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}, headers=headers)
     assert "remember" in listed.text
     assert "0 to 1" in health(served, 2)["error"]["message"]
+
+
+@pytest.mark.slow
+def test_ray_has_a_home_of_its_own_and_the_replicas_have_the_user_s(served):
+    import psutil
+
+    homes = {" ".join(child.cmdline()): child for child in psutil.Process(served.pid).children()}
+    (dashboard,) = [Path(child.environ()["HOME"]) for command, child in homes.items() if "dashboard.py" in command]
+    assert (dashboard / "ray_bootstrap_config.yaml").exists()
+    assert dashboard != served.folder.parent
+    assert post(served, "chat/completions", "ada", {"messages": [user("Hi.")], "max_tokens": 1}).status_code == 200
+    assert [path.name for path in dashboard.iterdir() if path.name != ".ray"] == ["ray_bootstrap_config.yaml"]
 
 
 @pytest.mark.slow

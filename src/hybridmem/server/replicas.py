@@ -6,9 +6,14 @@ Each deployment has one replica, so a memory waits for its own to be started aga
 import asyncio
 import logging
 import os
+import secrets
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest import mock
 
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
@@ -38,25 +43,32 @@ def running(build: Build, count: int, device: str, keys: Keys) -> Iterator[ASGIA
     if address == "local":
         # Despite its name, this is what keeps Ray on loopback. It is read when Ray is imported.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        # Its processes would otherwise look for their token in two different homes.
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     import ray
     from ray import serve
 
-    ray.init(address, include_dashboard=False, logging_level=logging.WARNING, log_to_driver=False)
+    connect = partial(ray.init, address, include_dashboard=False, logging_level=logging.WARNING, log_to_driver=False)
     names = [f"hybridmem-{os.getpid()}-{index}" for index in range(count)]
-    try:
+    with ExitStack() as stack:
+        if address == "local":
+            # Unless its home holds this file, a new Ray asks the clouds' metadata addresses where it runs.
+            home = stack.enter_context(TemporaryDirectory(prefix="hybridmem-ray-"))
+            Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+            replicas_home = {"HOME": str(Path.home())}
+            with mock.patch.dict(os.environ, HOME=home):
+                connect(runtime_env={"env_vars": replicas_home})
+        else:
+            connect()
+        stack.callback(ray.shutdown)
         resources = _resources(ray.cluster_resources(), count, device)
         serve.start(proxy_location="Disabled")
         deployment = serve.deployment(_Replica, max_ongoing_requests=_MOST_REQUESTS, ray_actor_options=resources)
         targets = []
         for index, name in enumerate(names):
             targets.append(serve.RunTarget(deployment.bind(build, Share(index, count)), name, route_prefix=None))
-        try:
-            yield guards.Gatekeeper(_Front(serve.run_many(targets)), keys)
-        finally:
-            for name in names:
-                serve.delete(name)
-    finally:
-        ray.shutdown()
+            stack.callback(serve.delete, name)
+        yield guards.Gatekeeper(_Front(serve.run_many(targets)), keys)
 
 
 def _resources(cluster: dict[str, float], count: int, device: str) -> dict[str, float]:
