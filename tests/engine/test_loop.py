@@ -124,6 +124,14 @@ def test_a_state_holds_what_it_has_read_and_little_more(model, count):
     assert torch.equal(read(model, restored, more)[1].logits, read(model, conversation.state, more)[1].logits)
 
 
+def test_a_compact_model_reads_long_chunks_as_a_plain_one_does():
+    plain = load(window=64, chunk=64)
+    logits, _, state = whole(replace(plain, compact=True), tokens(200))
+    wanted_logits, _, wanted = whole(plain, tokens(200))
+    close(logits, wanted_logits)
+    close(delta(state), delta(wanted))
+
+
 def test_sessions_of_several_memories_say_together_what_they_would_alone(tmp_path):
     texts = ["My kite is red.", "I row a skiff on Sundays.", "Hm."]
 
