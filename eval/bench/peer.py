@@ -111,6 +111,9 @@ class Peer:
             entries = [(token, position, sequence) for position, token in enumerate(row)]
             for first in range(0, len(row), _BATCH_TOKENS):
                 logits = self._forward(entries[first : first + _BATCH_TOKENS], outputs=1)
+        # Sequences that were given no prompt get a copy of the first one's keys and values.
+        for sequence in range(len(ids), self._sequences):
+            self._context.kv_cache_seq_cp(0, sequence, -1, -1)
         return logits
 
     def step(self, token: int) -> Tensor:

@@ -27,6 +27,7 @@ from hybridmem.eval.bench import engines, peer
 from hybridmem.eval.serving import serving
 from hybridmem.host import machine, shapes
 from hybridmem.host.progress import Progress
+from hybridmem.model import state as states
 from hybridmem.model.calibration import with_stand_in_statistics
 from hybridmem.model.sampling import Sampling
 
@@ -65,10 +66,14 @@ def measure(
     names: Sequence[str],
     urls: Mapping[str, str],
     tokens: int | None,
+    read_once: bool,
     progress: Progress,
     keep: Callable[[Report], None],
 ) -> Report:
-    """A reply is one chunk long by default, so that each session takes one inner step."""
+    """A reply is one chunk long by default, so that each session takes one inner step.
+
+    With `read_once`, the engine and llama.cpp read one context, and each session gets a copy of what that leaves.
+    """
     for name in names:
         if name not in SYSTEMS:
             raise InputError(f"There is no system {name!r}. Choose among {', '.join(SYSTEMS)}.")
@@ -80,13 +85,15 @@ def measure(
         with ExitStack() as stack:
             system: System = partial(_over_http, runtime, urls.get(name, ""), "unused")
             if name not in urls:
-                system = _open(name, runtime, device, backend, stack)
-            for count in sessions:
-                system(min(count, _WARM_UP_SESSIONS), _WARM_UP_TOKENS, _WARM_UP_TOKENS)
+                system = _open(name, runtime, device, backend, stack, read_once)
+            system(1, min(max(lengths), config.chunk + 1), _WARM_UP_TOKENS)
+            system(min(max(sessions), _WARM_UP_SESSIONS), _WARM_UP_TOKENS, _WARM_UP_TOKENS)
             for length, count in product(lengths, sessions):
                 progress(f"{name}: {count} sessions of {length:,} tokens", 0, 1)
                 report["rows"].append({"system": name, "sessions": count, "length": length})
                 report["rows"][-1] |= _figures(system(count, length, tokens))
+                if read_once:
+                    del report["rows"][-1]["first_token_p95_s"]
                 keep(report)
     return report
 
@@ -115,12 +122,12 @@ def plot(report: Report) -> bytes:
     return image.getvalue()
 
 
-def _open(name: str, runtime: Runtime, device: str, backend: str, stack: ExitStack) -> System:
+def _open(name: str, runtime: Runtime, device: str, backend: str, stack: ExitStack, read_once: bool) -> System:
     if name == "engine":
         stack.enter_context(runtime.engine.running())
-        return partial(_in_engine, runtime)
+        return partial(_in_engine, runtime, read_once)
     if name == engines.STOCK:
-        return partial(_in_lockstep, lambda count, longest: engines.Stock(runtime.base))
+        return partial(_in_lockstep, lambda longest, count: engines.Stock(runtime.base), False)
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hybridmem-bench-")))
     if name == "server":
         server = stack.enter_context(serving(scratch, runtime.config, device, backend, "--max-queue=256"))
@@ -128,7 +135,8 @@ def _open(name: str, runtime: Runtime, device: str, backend: str, stack: ExitSta
     peer.require(runtime.device)
     path = scratch / "model.gguf"
     peer.write(runtime.base, runtime.config.dtype, path)
-    return partial(_in_lockstep, lambda count, longest: peer.Peer(name, str(path), runtime.device, longest, count))
+    build = partial(peer.Peer, name, str(path), runtime.device)
+    return partial(_in_lockstep, build, read_once)
 
 
 def _figures(sessions: Sequence[Session]) -> dict[str, Any]:
@@ -146,7 +154,7 @@ def _figures(sessions: Sequence[Session]) -> dict[str, Any]:
     }
 
 
-def _in_engine(runtime: Runtime, count: int, length: int, tokens: int) -> list[Session]:
+def _in_engine(runtime: Runtime, read_once: bool, count: int, length: int, tokens: int) -> list[Session]:
     """Run our step loop in this process. No token ends a reply."""
     is_random = runtime.config.model.startswith(shapes.RANDOM)
     model = with_stand_in_statistics(runtime.base.model) if is_random else runtime.learner
@@ -164,7 +172,15 @@ def _in_engine(runtime: Runtime, count: int, length: int, tokens: int) -> list[S
         return Session(first_token, asked, times, usage.completion_tokens, length, conversation.size())
 
     with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(reply, *zip(*pool.map(read, _ids(count, length).tolist()), strict=True)))
+        readings = list(pool.map(read, _ids(1 if read_once else count, length).tolist()))
+        readings += [(_copied(readings[0][0]), 0.0) for _ in range(count - len(readings))]
+        return list(pool.map(reply, *zip(*readings, strict=True)))
+
+
+def _copied(conversation: Conversation) -> Conversation:
+    saved = states.stored(conversation.model, conversation.state)
+    own = {name: tensor.clone() for name, tensor in saved.items()}
+    return replace(conversation, state=states.restore(conversation.model, own))
 
 
 def _over_http(runtime: Runtime, url: str, key: str, count: int, length: int, tokens: int) -> list[Session]:
@@ -196,11 +212,13 @@ def _over_http(runtime: Runtime, url: str, key: str, count: int, length: int, to
         return [replace(reply, first_token=first.first_token) for first, reply in zip(firsts, replies, strict=True)]
 
 
-def _in_lockstep(build: Callable[[int, int], engines.Engine], count: int, length: int, tokens: int) -> list[Session]:
+def _in_lockstep(
+    build: Callable[[int, int], engines.Engine], read_once: bool, count: int, length: int, tokens: int
+) -> list[Session]:
     """Run a peer's own batch, in which all rows take each step together."""
-    engine = build(count, length + tokens)
+    engine = build(length + tokens, count)
     began = time.perf_counter()
-    token = int(engine.prefill(_ids(count, length))[0].argmax())
+    token = int(engine.prefill(_ids(1 if read_once else count, length))[0].argmax())
     asked = time.perf_counter()
     times = []
     for _ in range(tokens):

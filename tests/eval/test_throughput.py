@@ -2,6 +2,7 @@ import pytest
 
 from hybridmem.eval.bench import throughput
 from hybridmem.eval.bench.throughput import Session
+from support import slow
 
 
 def test_figures_follow_from_when_the_tokens_came():
@@ -10,10 +11,13 @@ def test_figures_follow_from_when_the_tokens_came():
     assert figures["first_token_p95_s"] == pytest.approx(2.9)
 
 
-@pytest.mark.parametrize("systems", ["engine,transformers", pytest.param("server", marks=pytest.mark.slow)])
-def test_each_system_writes_every_token_of_every_session(run, tmp_path, systems):
+@pytest.mark.parametrize(
+    ("systems", "reading"),
+    [("engine,transformers", "--no-read-once"), ("engine", "--read-once"), slow("server", "--no-read-once")],
+)
+def test_each_system_writes_every_token_of_every_session(run, tmp_path, systems, reading):
     flags = "--preset=tiny", "--sessions=1,3", "--lengths=20", "--decode-tokens=5", f"--systems={systems}"
-    rows = run("bench", "throughput", *flags, "--out", tmp_path, "--json")["rows"]
+    rows = run("bench", "throughput", *flags, reading, "--out", tmp_path, "--json")["rows"]
     wanted = [(name, count, 5 * count) for name in systems.split(",") for count in (1, 3)]
     assert [(row["system"], row["sessions"], row["tokens"]) for row in rows] == wanted
     assert (tmp_path / "throughput.png").read_bytes().startswith(b"\x89PNG")

@@ -67,6 +67,7 @@ def throughput(
     systems: Annotated[str, typer.Option(metavar="NAMES", help="Also: server, llama.cpp.")] = "engine,transformers",
     url: Annotated[list[str] | None, typer.Option(metavar="NAME=URL", help="A running OpenAI-style server.")] = None,
     decode_tokens: Annotated[int | None, typer.Option(min=1, help="Of each reply. Default: one chunk.")] = None,
+    read_once: Annotated[bool, typer.Option(help="Copy one context to all sessions, to save time.")] = False,
     pretrained: Annotated[bool, typer.Option(help="Load a preset's real weights, as a server always does.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write throughput.json and .png here.")] = None,
 ) -> None:
@@ -84,7 +85,7 @@ def throughput(
 
     if not (pretrained or urls or "server" in names(systems)):
         config = with_random_weights(config)
-    arguments = config, options.device, options.backend, counts, parsed, names(systems), urls, decode_tokens
+    arguments = config, options.device, options.backend, counts, parsed, names(systems), urls, decode_tokens, read_once
     report = _run(options, out, "throughput.json", partial(bench.measure, *arguments), _print_throughput)
     if out:
         with writing_to(out):
