@@ -34,23 +34,30 @@ def _send(server: Server, memory: str, text: str) -> HTTPConnection:
 def measure(
     config: Config, device: str, backend: str, clients: int, abandoning: int, rounds: int, progress: Progress
 ) -> dict[str, Any]:
-    """Each client has its own memory, and signs each message with that memory's name."""
-    patient = [f"short{number}" for number in range(clients - abandoning)]
+    """Each client has its own memory, and signs each message with that memory's name.
+
+    The two timings use different memories, so that neither finds them fuller.
+    """
+    first = [f"alone{number}" for number in range(clients - abandoning)]
+    second = [f"beside{number}" for number in range(clients - abandoning)]
     impatient = [f"large{number}" for number in range(abandoning)]
     answered = set[str]()
     with tempfile.TemporaryDirectory(prefix="hybridmem-bench-") as scratch:
         progress("Starting the server", 0, 1)
         with serving(Path(scratch), config, device, backend, f"--max-queue={max(2 * clients, 64)}") as server:
-            _round_trips(server, patient, "Warming up", 1, answered, progress)
-            alone = _round_trips(server, patient, "Timing alone", rounds, answered, progress)
+            for names in (first, second):
+                _round_trips(server, names, "Warming up", 1, answered, progress)
+            alone = _round_trips(server, first, "Timing alone", rounds, answered, progress)
             with _abandoning(server, impatient) as large:
-                beside = _round_trips(server, patient, "Timing beside large requests", rounds, answered, progress)
+                beside = _round_trips(server, second, "Timing beside large requests", rounds, answered, progress)
             progress("Waiting for the server to be idle", 0, 1)
             left = time.perf_counter()
             while server.requests():
                 time.sleep(0.05)
             idle = time.perf_counter() - left
-        held = [(name, text) for name in (*patient, *impatient) for text in _said(Path(scratch) / "memories" / name)]
+        held = []
+        for name in (*first, *second, *impatient):
+            held += [(name, text) for text in _said(Path(scratch) / "memories" / name)]
     stored = Counter(_signature(text) for _, text in held)
     return {
         "model": config.model,

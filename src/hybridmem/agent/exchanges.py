@@ -24,6 +24,7 @@ SOURCE = "server"
 # No template adds more tokens to a turn, and tools are shown in at most so many tokens for each of their own.
 _FRAME_TOKENS = 64
 _SPREAD = 3
+_CHARACTERS_A_TOKEN = 8
 
 
 class Abandoned(BaseException):
@@ -161,7 +162,10 @@ def _room(runtime: Runtime, moment: Moment, kept: Kept | None, unread: Sequence[
     model = runtime.learner.with_lora(runtime.promoted(moment.digest))
     tokens = (kept.tokens if kept else 0) + _FRAME_TOKENS * (len(unread) + 2) + sampling.max_tokens
     for turn in unread:
-        tokens += len(runtime.template.fragment(turn.content)) * (_SPREAD if turn.role == tools.OFFER else 1)
+        # A state stops growing past its window, so a far longer text need not be tokenised twice.
+        is_long = len(turn.content) > _CHARACTERS_A_TOKEN * model.config.window
+        length = len(turn.content.encode() if is_long else runtime.template.fragment(turn.content))
+        tokens += length * (_SPREAD if turn.role == tools.OFFER else 1)
     return 2 * most_bytes(model, tokens)
 
 
