@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import torch
@@ -43,13 +44,22 @@ def test_a_reply_and_a_delta_do_not_depend_on_who_shares_the_batch(model, sessio
     models = [adapted(model, seed) if session[4] else model for seed, session in enumerate(sessions)]
     replies = [request(models[seed], session[1], seed, session[2]) for seed, session in enumerate(sessions)]
     readings = [request(models[seed], session[1], seed) for seed, session in enumerate(sessions)]
+    seen = {reply: [] for reply in replies}
+    write = loop._write_tokens
+
+    def watched(requests, logits):
+        for one, row in zip(requests, logits, strict=True):
+            seen[one].append(row)
+        write(requests, logits)
+
     step = 0
     while not all(one.done for one in replies + readings):
         for (joins, _, _, stays, _), reply, reading in zip(sessions, replies, readings, strict=True):
             if step == joins:
                 engine._waiting.extend([reply, reading])
             reply.done |= step == joins + stays
-        engine.step()
+        with mock.patch.object(loop, "_write_tokens", watched):
+            engine.step()
         step += 1
 
     for own, reply, reading in zip(models, replies, readings, strict=True):
@@ -58,7 +68,7 @@ def test_a_reply_and_a_delta_do_not_depend_on_who_shares_the_batch(model, sessio
         logits = whole(alone, torch.tensor([[*reply.ids, *reply.tokens]]))[0][len(reply.ids) - 1 : -1]
         if reply.tokens:
             assert reply.tokens == logits.argmax(-1).tolist()
-            close(torch.tensor(reply.log_probs), logits.log_softmax(-1).amax(-1))
+            close(torch.stack(seen[reply]), logits)
         if len(reading.ids) > 1:
             close(delta(finish(own, reading.state)[1]), delta(whole(alone, torch.tensor([reading.ids]))[2]))
 
@@ -69,8 +79,18 @@ def test_sessions_share_steps_and_only_one_learns_in_each(model, monkeypatch):
     monkeypatch.setattr(decode, "step", lambda rows, ids: steps.append([row.room for row in rows]) or step(rows, ids))
     Engine().run([request(adapted(model, seed), 6, seed, 9) for seed in range(4)])
     assert max(map(len, steps)) == 4
-    assert max(rooms.count(0) for rooms in steps) == 1
-    assert len(steps) < 2 * 9
+    assert [rooms for rooms in steps if 0 in rooms] == [[0]] * 8
+    assert sum(any(rooms) for rooms in steps) < 2 * 9
+
+
+def test_a_short_opening_is_decoded_in_the_shared_steps(model, monkeypatch):
+    state = read(model, start(model), tokens(21))[1]
+    alone = Request(model, state, [1, 2, 3], Sampling(max_tokens=6))
+    Engine().run([alone])
+    monkeypatch.setattr(loop, "read", pytest.fail)
+    together = [Request(model, state, [1, 2, 3], Sampling(max_tokens=6)) for _ in range(3)]
+    Engine().run(together)
+    assert [request.tokens for request in together] == [alone.tokens] * 3
 
 
 def test_a_long_prompt_is_read_in_pieces_and_gets_one_session_s_share(model, monkeypatch):
@@ -78,7 +98,7 @@ def test_a_long_prompt_is_read_in_pieces_and_gets_one_session_s_share(model, mon
     work = []
     monkeypatch.setattr(loop.time, "monotonic", lambda: len(work))
     monkeypatch.setattr(loop, "read", lambda *given, stop=None: work.append(stop) or read(*given, stop=stop))
-    monkeypatch.setattr(decode, "step", lambda *_: work.append("decode"))
+    monkeypatch.setattr(decode, "step", lambda rows, _: rows and work.append("decode"))
     engine = Engine()
     long = request(model, 2000)
     engine._waiting.append(long)

@@ -66,9 +66,9 @@ def test_every_engine_of_full_attention_decodes_alike(dtype, tolerance):
 @pytest.mark.parametrize("engine", [engines.STOCK, engines.CUDNN, "sdpa"])
 def test_full_attention_gets_fp8_for_every_matrix_of_its_blocks(engine, monkeypatch):
     products = []
-    multiply = fp8._Product.apply
+    multiply = fp8.multiply
+    monkeypatch.setattr(fp8, "multiply", lambda *operands: products.append(1) or multiply(*operands))
     full = engines.build("full", engine, loading.load(replace(from_preset("tiny"), dtype="fp8"), "cpu"), 50)
-    monkeypatch.setattr(fp8._Product, "apply", lambda *operands: products.append(1) or multiply(*operands))
     full.prefill(tokens(9))
     assert len(products) == 4 * 7
 

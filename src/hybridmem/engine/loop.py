@@ -17,7 +17,6 @@ import torch
 
 from hybridmem.host.progress import Progress, silent
 from hybridmem.model import decode
-from hybridmem.model.cache import send
 from hybridmem.model.llama import Model
 from hybridmem.model.read import CHUNKS_IN_A_BLOCK, pad, read
 from hybridmem.model.sampling import Sampling, choose
@@ -26,6 +25,7 @@ from hybridmem.model.state import State, select, tightened
 MOST_ROWS = 64
 # In a smaller piece, calling each operation costs more than running it.
 _SMALLEST_PIECE = 128
+_LONGEST_OPENING = 12
 # Those who wait report their progress this often, which is also how they learn that their client has gone.
 _WAIT_SECONDS = 0.1
 
@@ -45,13 +45,17 @@ class Request:
     read: int = 0
     """How many of `ids` have been read."""
     tokens: list[int] = field(default_factory=list)
-    log_probs: list[float] = field(default_factory=list)
-    """Of each of `tokens`."""
-    first_logits: torch.Tensor | None = None
     row: decode.Row | None = None
     done: bool = False
     error: BaseException | None = None
     changed: threading.Event = field(default_factory=threading.Event)
+
+    def next_input(self) -> int:
+        """Take the token to decode next: the rest of `ids` first, and then the one that was written last."""
+        if self.read == len(self.ids):
+            return self.tokens[-1]
+        self.read += 1
+        return self.ids[self.read - 1]
 
     def finish(self, error: BaseException | None = None) -> None:
         self.error = error
@@ -128,6 +132,7 @@ class Engine:
         while self._waiting and len(self._active) < MOST_ROWS:
             self._active.append(self._waiting.popleft())
 
+        self._join_early()
         reading = [request for request in self._active if request.row is None and not request.done]
         long = [request for request in reading if len(request.ids) - request.read > self._piece(request)]
         self._read_short([request for request in reading if request not in long])
@@ -137,7 +142,17 @@ class Engine:
         replying = [request for request in self._active if request.row is not None and not request.done]
         # A row at the end of its chunk has an inner step to take. One a step keeps the others' pause short.
         learning = [request for request in replying if request.row and not request.row.room]
-        self._decode([request for request in replying if request not in learning[1:]])
+        self._decode([request for request in replying if request not in learning])
+        self._decode(learning[:1])
+
+    def _join_early(self) -> None:
+        """Decode the few tokens that open a reply, if so many share each step that this beats a pass of their own."""
+        replies = [request for request in self._active if request.sampling]
+        for request in replies:
+            left = len(request.ids) - request.read
+            if request.sampling and request.state and 0 < left <= min(len(replies), _LONGEST_OPENING):
+                request.row = decode.Row(request.model, request.state, left + request.sampling.max_tokens)
+                request.state = None
 
     def _read_short(self, requests: list[Request]) -> None:
         """Read prompts whole, oldest first, until they come to a piece. Those after one state are read as a batch."""
@@ -181,8 +196,9 @@ class Engine:
     def _decode(self, requests: Sequence[Request]) -> None:
         rows = {request: request.row for request in requests if request.row}
         with _failing(requests):
-            decode.step(list(rows.values()), [request.tokens[-1] for request in rows])
-            _write_tokens(list(rows), [row.logits for row in rows.values()])
+            decode.step(list(rows.values()), [request.next_input() for request in rows])
+            writing = [request for request in rows if request.read == len(request.ids)]
+            _write_tokens(writing, [rows[request].logits for request in writing])
 
     @contextmanager
     def _submitted(self, requests: Sequence[Request]) -> Iterator[None]:
@@ -228,7 +244,6 @@ def _begin_reply(request: Request, state: State) -> None:
         request.finish()
         return
     request.state = None
-    request.first_logits = state.logits[0]
     request.row = decode.Row(request.model, state, request.sampling.max_tokens)
     _write_tokens([request], [state.logits[0]])
 
@@ -243,12 +258,10 @@ def _write_tokens(requests: Sequence[Request], logits: Sequence[torch.Tensor]) -
         if request.sampling and request.sampling.temperature:
             with _failing([request]):
                 (tokens[row],) = choose(scores[row : row + 1], request.sampling, request.generator)
-    chosen = scores.log_softmax(-1).gather(1, send(tokens, scores.device)[:, None])[:, 0].tolist()
-    for request, token, log_prob in zip(requests, tokens, chosen, strict=True):
+    for request, token in zip(requests, tokens, strict=True):
         assert request.sampling is not None
         if request.done:
             continue
-        request.log_probs.append(log_prob)
         request.tokens.append(token)
         request.changed.set()
         if token in request.stops or len(request.tokens) == request.sampling.max_tokens:
