@@ -98,3 +98,4 @@
 - where does my brother live
 - which hospital do I work at
 - whos my dentist
+- how much have i saved

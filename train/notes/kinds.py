@@ -30,7 +30,7 @@ def train(embed: Callable[[Sequence[str]], np.ndarray], data: Path, out: Path) -
         "changes": ((kinds.FACT, _CHANGE), changes(data)),
         "intents": (kinds.INTENTS, messages(data)),
     }
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     losses = []
     for head, (names, examples) in heads.items():
         if not examples:

@@ -67,7 +67,7 @@ class LocalReader:
         """Read the prompts one by one, and write the replies a batch at a time."""
         readings: list[Reading] = []
         while len(readings) < len(prompts):
-            requests = []
+            requests: list[Request] = []
             states = []
             tokens = 0
             while tokens < _BATCH_TOKENS and len(readings) + len(requests) < len(prompts):
