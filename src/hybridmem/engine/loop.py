@@ -25,7 +25,7 @@ from hybridmem.model.state import State, select, tightened
 MOST_ROWS = 64
 # In a smaller piece, calling each operation costs more than running it.
 _SMALLEST_PIECE = 128
-_LONGEST_OPENING = 12
+_LONGEST_OPENING = 16
 # Those who wait report their progress this often, which is also how they learn that their client has gone.
 _WAIT_SECONDS = 0.1
 
