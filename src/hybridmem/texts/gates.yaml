@@ -6,4 +6,4 @@ wordings:
   - "I was told: {}\nAm I likely to be asked about this next week? Reply yes or no."
   - "Sentence: {}\nIs it important information, and not just small talk? Answer yes or no."
 # For `signals.features`, from `hybridmem train-gate`.
-hindsight: [-3.77, -1.18, 5.2, -1.41, 0.75]
+hindsight: [-3.43, -0.46, 3.41, -1.67, 1.39]
