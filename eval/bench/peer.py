@@ -57,7 +57,9 @@ def write(base: Base, precision: str, path: Path) -> None:
     writer.add_rope_freq_base(theta)
     # It takes any scaling as a divisor of each frequency.
     plain = theta ** -(np.arange(0, shape.head_dim, 2) / shape.head_dim)
-    writer.add_tensor("rope_freqs.weight", (plain / np.array(shape.frequencies)).astype(np.float32))
+    # Its SmolLM3 has no scaling, and refuses a file with a tensor that it does not use.
+    if not shape.unrotated:
+        writer.add_tensor("rope_freqs.weight", (plain / np.array(shape.frequencies)).astype(np.float32))
     if weights[HEAD] is weights[EMBEDDING]:
         del weights[HEAD]
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, shape.layers)
