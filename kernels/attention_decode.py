@@ -58,6 +58,7 @@ def decode_attention(
         partials,
         lses,
         layer,
+        flops=4 * heads * dim * sum(filled for _, filled in rings.places),
         GROUP=group,
         DIM=dim,
         WIDTH=padded(dim),
