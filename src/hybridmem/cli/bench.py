@@ -51,10 +51,8 @@ def latency(
     config = config if pretrained else bench.with_random_weights(config)
     arguments = config, options.device, options.backend, parsed, names(systems), repeats, max_seconds
     measure = partial(bench.measure, *arguments, decode_tokens=decode_tokens)
-    report = _run(options, out, "latency.json", measure, _print_latency)
+    _run(options, out, "latency.json", measure, _print_latency, bench.plot)
     if out:
-        with writing_to(out):
-            write_atomically(out / "latency.png", bench.plot(report), private=False)
         note(f"Wrote latency.json and latency.png in {out}.")
 
 
@@ -86,10 +84,7 @@ def throughput(
     if not (pretrained or urls or "server" in names(systems)):
         config = with_random_weights(config)
     arguments = config, options.device, options.backend, counts, parsed, names(systems), urls, decode_tokens, read_once
-    report = _run(options, out, "throughput.json", partial(bench.measure, *arguments), _print_throughput)
-    if out:
-        with writing_to(out):
-            write_atomically(out / "throughput.png", bench.plot(report), private=False)
+    _run(options, out, "throughput.json", partial(bench.measure, *arguments), _print_throughput, bench.plot)
 
 
 def _print_throughput(report: Report) -> None:
@@ -268,7 +263,12 @@ def _print_server(report: dict[str, Any]) -> None:
 
 
 def _run(
-    options: Options, out: Path | None, file: str, measure: Callable[..., Report], show: Callable[[Report], None]
+    options: Options,
+    out: Path | None,
+    file: str,
+    measure: Callable[..., Report],
+    show: Callable[[Report], None],
+    plot: Callable[[Report], bytes] | None = None,
 ) -> Report:
     """Run a benchmark, and print its report. That is written after each row, so a run cut short keeps its figures."""
 
@@ -280,6 +280,9 @@ def _run(
         report = measure(progress=progress, keep=keep)
         keep(report)
     (print_json if options.json else show)(report)
+    if out and plot:
+        with writing_to(out):
+            write_atomically((out / file).with_suffix(".png"), plot(report), private=False)
     return report
 
 

@@ -50,6 +50,12 @@ class Request:
     error: BaseException | None = None
     changed: threading.Event = field(default_factory=threading.Event)
 
+    def begin_decoding(self, state: State) -> None:
+        """Go on from `state` a token at a time, through the rest of `ids` and then the reply."""
+        assert self.sampling is not None
+        self.row = decode.Row(self.model, state, len(self.ids) - self.read + self.sampling.max_tokens)
+        self.state = None
+
     def next_input(self) -> int:
         """Take the token to decode next: the rest of `ids` first, and then the one that was written last."""
         if self.read == len(self.ids):
@@ -128,7 +134,7 @@ class Engine:
             self._threads -= 1
 
     def step(self) -> None:
-        self._active = [request for request in self._active if not request.done]
+        self._drop_finished()
         while self._waiting and len(self._active) < MOST_ROWS:
             self._active.append(self._waiting.popleft())
 
@@ -145,14 +151,16 @@ class Engine:
         self._decode([request for request in replying if request not in learning])
         self._decode(learning[:1])
 
+    def _drop_finished(self) -> None:
+        self._active = [request for request in self._active if not request.done]
+
     def _join_early(self) -> None:
         """Decode the few tokens that open a reply, if so many share each step that this beats a pass of their own."""
         replies = [request for request in self._active if request.sampling]
         for request in replies:
             left = len(request.ids) - request.read
-            if request.sampling and request.state and 0 < left <= min(len(replies), _LONGEST_OPENING):
-                request.row = decode.Row(request.model, request.state, left + request.sampling.max_tokens)
-                request.state = None
+            if request.state and 0 < left <= min(len(replies), _LONGEST_OPENING):
+                request.begin_decoding(request.state)
 
     def _read_short(self, requests: list[Request]) -> None:
         """Read prompts whole, oldest first, until they come to a piece. Those after one state are read as a batch."""
@@ -211,7 +219,7 @@ class Engine:
                 request.done = True
             # There may be no later step to let go of their states.
             if self._stepping.acquire(blocking=False):
-                self._active = [request for request in self._active if not request.done]
+                self._drop_finished()
                 self._stepping.release()
 
     def _wait(self, request: Request) -> None:
@@ -243,8 +251,7 @@ def _begin_reply(request: Request, state: State) -> None:
         request.state = tightened(state)
         request.finish()
         return
-    request.state = None
-    request.row = decode.Row(request.model, state, request.sampling.max_tokens)
+    request.begin_decoding(state)
     _write_tokens([request], [state.logits[0]])
 
 
