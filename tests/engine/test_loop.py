@@ -83,6 +83,16 @@ def test_sessions_share_steps_and_only_one_learns_in_each(model, monkeypatch):
     assert sum(any(rooms) for rooms in steps) < 2 * 9
 
 
+def test_endless_replies_cannot_keep_a_later_one_from_its_inner_steps(model):
+    """With chunks of 4, four replies that are out of step want every inner step between them."""
+    engine = Engine()
+    late = request(model, 6, most=6)
+    engine._waiting.extend([*(request(model, 5 + seed, seed, 10**6) for seed in range(4)), late])
+    for _ in range(30):
+        engine.step()
+    assert len(late.tokens) == 6
+
+
 def test_a_short_opening_is_decoded_in_the_shared_steps(model, monkeypatch):
     state = read(model, start(model), tokens(21))[1]
     alone = Request(model, state, [1, 2, 3], Sampling(max_tokens=6))

@@ -149,7 +149,14 @@ class Engine:
         # A row at the end of its chunk has an inner step to take. One a step keeps the others' pause short.
         learning = [request for request in replying if request.row and not request.row.room]
         self._decode([request for request in replying if request not in learning])
-        self._decode(learning[:1])
+        if learning:
+            self._decode(learning[:1])
+            self._send_to_back(learning[0])
+
+    def _send_to_back(self, request: Request) -> None:
+        """Let the others have their turn first, at work that only one request gets in each step."""
+        self._active.remove(request)
+        self._active.append(request)
 
     def _drop_finished(self) -> None:
         self._active = [request for request in self._active if not request.done]
@@ -189,8 +196,7 @@ class Engine:
             _, request.state = read(request.model, request.state, ids, stop=size)
             request.read += size
             request.changed.set()
-        self._active.remove(request)
-        self._active.append(request)
+        self._send_to_back(request)
         self._next_long_read = time.monotonic() + others * (time.monotonic() - began)
 
     def _piece(self, request: Request) -> int:
