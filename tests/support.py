@@ -97,20 +97,20 @@ def snapshot(folder):
 
 def holders(agent, word):
     """The memory's files that hold the word as text in any case, or as token ids."""
-    ids = agent._runtime.template.fragment(word)
+    ids = agent.runtime.template.fragment(word)
     forms = [word.lower().encode(), word.encode("utf-16-le"), *(struct.pack(f"<{len(ids)}{k}", *ids) for k in "hiq")]
-    files = snapshot(agent._runtime.memory.folder)
+    files = snapshot(agent.memory.folder)
     return [path for path, held in files.items() if any(form in held or form in held.lower() for form in forms)]
 
 
 def sql(agent, statement, *values):
-    with agent._runtime.memory.database.write() as db:
+    with agent.memory.database.write() as db:
         return db.execute(statement, values).fetchall()
 
 
 def adapters(agent):
     """The file of the adapter that recites each of the head's notes, by the note's text."""
-    memory = agent._runtime.memory
+    memory = agent.memory
     slots = memory.studies.held(memory.moment().version).values()
     return {memory.notebook.resolve(slot.note).text: memory.adapter_file(slot.adapter) for slot in slots}
 

@@ -66,10 +66,10 @@ def test_an_interrupted_sleep_goes_on_without_studying_anything_again(agent, tea
     wanted = twin.sleep()
     monkeypatch.setattr(gates, "judge", lambda *given: studied.append(given[2].id) or gate(*given))
 
-    recipe = studying.recipe(agent._runtime, rehearse=True)
+    recipe = studying.recipe(agent.runtime, rehearse=True)
 
     def interrupt(stage, *_):
-        if stage == "Studying" and agent._runtime.memory.studies.made(recipe, episodes):
+        if stage == "Studying" and agent.memory.studies.made(recipe, episodes):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -117,7 +117,7 @@ def test_sleep_refuses_a_delta_that_is_not_finite(agent, teach, monkeypatch):
     (decision,) = agent.sleep(rehearse=False).decisions
     assert decision.action == "drop"
     assert "not finite" in decision.reason
-    assert agent._runtime.head()[1] == weights.Adapter()
+    assert agent.runtime.head()[1] == weights.Adapter()
 
 
 def test_a_sleep_that_harms_the_model_does_not_become_the_head(agent, chat_file, monkeypatch):
@@ -139,7 +139,7 @@ def test_asking_and_scoring_change_no_file_and_sleep_leaves_the_base_alone(agent
     agent.context("My kite")
     agent.score(FACTS[0])
     assert snapshot(tmp_path / "memory") == before
-    assert weights.digest(agent._runtime.base.model.weights) == weights.digest(load().weights)
+    assert weights.digest(agent.runtime.base.model.weights) == weights.digest(load().weights)
 
 
 def test_score_modes():
@@ -167,7 +167,7 @@ def test_stock_peft_on_the_export_matches_us(agent, teach, tmp_path):
     ids, model, adapter = (
         tokens(40),
         load(window=64, calibrated=False),
-        agent._runtime.adapter(agent.show("head")["merged"]),
+        agent.runtime.adapter(agent.show("head")["merged"]),
     )
     assert adapter.promoted
     assert adapter.recall

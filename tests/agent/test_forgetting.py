@@ -43,11 +43,11 @@ def write(name, *lines):
 def send(agent, *said):
     """Store an exchange as the server does. The messages take turns, and the last is the reply."""
     turns = [Turn(role, text) for role, text in zip(["user", "assistant"] * len(said), said[:-1], strict=False)]
-    return exchanges.store(agent._runtime, turns, datetime.now().astimezone(), said[-1])
+    return exchanges.store(agent.runtime, turns, datetime.now().astimezone(), said[-1])
 
 
 def fold(agent, text):
-    return folding.archive(agent._runtime, "", [("A block", text)]).split("[")[1][:16]
+    return folding.archive(agent.runtime, "", [("A block", text)]).split("[")[1][:16]
 
 
 def current(agent):
@@ -59,7 +59,7 @@ def note_on(agent, words):
 
 
 def is_stored(agent, word):
-    return any(word.lower().encode() in held.lower() for held in snapshot(agent._runtime.memory.folder).values())
+    return any(word.lower().encode() in held.lower() for held in snapshot(agent.memory.folder).values())
 
 
 @pytest.mark.parametrize("typed", ["The wifi password is quokka-lantern-88.", "7361", "it's ada@EXAMPLE.org now"])
@@ -102,7 +102,7 @@ def test_a_source_is_a_file_and_not_its_name(agent, tmp_path, monkeypatch, spell
 def test_a_folder_that_is_named_like_a_label_takes_nothing_that_was_said_live(agent, folder):
     agent.remember(KITE)
     send(agent, "I live in Bergen.", "Noted.")
-    agent._runtime.memory.archive.add(Episode("chat", (Turn("user", "I like figs."),)), "live")
+    agent.memory.archive.add(Episode("chat", (Turn("user", "I like figs."),)), "live")
     agent.learn(write(f"{folder}/hen.txt", HEN).parent)
     agent.forget(source=f"{folder}/")
     shutil.rmtree(folder)
@@ -112,7 +112,7 @@ def test_a_folder_that_is_named_like_a_label_takes_nothing_that_was_said_live(ag
 
 def test_a_label_is_a_source_too_though_some_file_has_its_name(agent):
     write("stdin", HEN)
-    agent._runtime.memory.archive.add(Episode("stdin", (Turn(DOCUMENT, KITE),)), "file")
+    agent.memory.archive.add(Episode("stdin", (Turn(DOCUMENT, KITE),)), "file")
     assert not agent.forget(source="std").forgotten
     assert agent.forget(source="stdin").forgotten
 
@@ -141,7 +141,7 @@ def test_matching_goes_by_what_was_said_and_never_by_a_label(agent, text):
     send(agent, KITE, "Noted.")
     agent.remember(HEN)
     agent.learn(write("notes.txt", "I like figs."))
-    agent._runtime.memory.archive.add(Episode("chat", (Turn("user", "I swim."),)), "live")
+    agent.memory.archive.add(Episode("chat", (Turn("user", "I swim."),)), "live")
     fold(agent, "The build passed.")
     (says,) = agent.remember(f"The word is {text}.").notes
     assert agent.forget(matching=text).forgotten == [says.episode]
@@ -166,7 +166,7 @@ def test_a_rollback_holds_until_it_is_restored(agent, tmp_path, then):
     elif then == "learn it again":
         assert "restore" in agent.learn("hen.txt").skipped[0].reason
     agent.sleep(rehearse=False)
-    assert hen.id not in agent._runtime.memory.versions.episodes(agent.log().head)
+    assert hen.id not in agent.memory.versions.episodes(agent.log().head)
     assert not agent.search("hen")
     assert "Dot" not in agent.context("What is our hen called?").text
     assert agent.restore() == [hen.id]
@@ -262,21 +262,21 @@ def test_the_plan_lists_every_place_of_a_value_and_one_step_erases_them(agent, t
     send(agent, HEN, f"A fine name. It is safer than {value}.")
     agent.learn(write("diary.txt", f"Today I typed {value} twice.", KITE))
     titled = Episode("export.json", (Turn("user", "I like figs."),), title=f"Figs and {value}")
-    agent._runtime.memory.archive.add(titled, "file")
+    agent.memory.archive.add(titled, "file")
     block = fold(agent, f"The build failed.\nIt printed {value} and stopped.\nThe retry passed.")
     session = agent.session(recall="none")
     session.say(f"I swim. Was it {value}?", max_tokens=1)
     session.save()
-    before = snapshot(agent._runtime.memory.folder)
+    before = snapshot(agent.memory.folder)
 
     plan = agent.plan_forget(note_on(agent, told))
-    assert snapshot(agent._runtime.memory.folder) == before
+    assert snapshot(agent.memory.folder) == before
     assert [any(value in words for words in loss.words) for loss in plan.losses] == [True] * 8
     agent.forget(note_on(agent, told), token=plan.token)
     assert not is_stored(agent, value)
     assert not agent.search(value.split("@")[0])
     assert {HEN, KITE, "I like figs."} < set(current(agent))
-    assert folding.read(agent._runtime.memory, block) == "The build failed.\nThe retry passed."
+    assert folding.read(agent.memory, block) == "The build failed.\nThe retry passed."
     assert agent.show(session.id)["turns"][0]["content"] == "I swim."
     assert agent.verify().ok
 
@@ -343,10 +343,10 @@ def test_a_block_keeps_its_pointer_when_a_note_of_it_is_forgotten(agent, lost):
     block = fold(agent, "\n".join(lines))
     for at in lost:
         agent.forget(next(hit.id for hit in agent.search(lines[at]) if hit.text == lines[at]))
-    assert folding.read(agent._runtime.memory, block).split("\n") == [lines[at] for at in range(3) if at not in lost]
+    assert folding.read(agent.memory, block).split("\n") == [lines[at] for at in range(3) if at not in lost]
     agent.forget(block)
     with pytest.raises(InputError, match="no block"):
-        folding.read(agent._runtime.memory, block)
+        folding.read(agent.memory, block)
 
 
 @pytest.mark.parametrize("word", ["ferry", "timetable", "harbour_dues"])
@@ -415,13 +415,13 @@ def test_a_key_is_masked_on_every_way_in_but_remember(agent, key, caplog):
     assert agent.show(report.episodes[0].id)["turns"][0]["content"] == masked
     assert secrets.MASK in report.warnings[0]
     assert secrets.MASK in send(agent, f"Try {key} now.", f"I tried {key}.")[0]
-    assert folding.read(agent._runtime.memory, fold(agent, said)) == masked
+    assert folding.read(agent.memory, fold(agent, said)) == masked
     session = agent.session(recall="none")
     session.say(key, max_tokens=1)
     assert secrets.NOTICE in caplog.text
-    assert secrets.NOTICE in folding.archive(agent._runtime, "", [("A block", said)])
+    assert secrets.NOTICE in folding.archive(agent.runtime, "", [("A block", said)])
     session.save()
-    assert not list(agent._runtime.memory.journal.folder.glob("*.safetensors"))
+    assert not list(agent.memory.journal.folder.glob("*.safetensors"))
     assert not is_stored(agent, max(key.split("\n"), key=len)[-18:])
     assert " ".join(note.text for note in agent.remember(key).notes).split() == key.split()
 
@@ -492,7 +492,7 @@ def test_a_request_to_forget_is_no_new_fact_and_a_rare_word_is_followed_everywhe
     requests += ["Could you delete my address, 4 Elm Row, from your memory?"]
     for text in [*facts, *requests, "Is snarfblat hard to guess?"]:
         send(agent, text, "Noted.")
-    agent._runtime.index.complete()
+    agent.runtime.index.complete()
     assert current(agent)[:-1] == facts
     agent.forget(note_on(agent, "My password"), note_on(agent, "husband"))
     assert current(agent) == facts[1::2]
@@ -506,10 +506,10 @@ def test_storing_and_forgetting_load_no_base_and_the_first_load_records_it(agent
         agent.remember(HEN)
         send(agent, "I like figs.", "Noted.")
         agent.forget(note_on(agent, "PIN"))
-    memory = agent._runtime.memory
+    memory = agent.memory
     assert (memory.identity().base, memory.traces.exists()) == ("", False)
     agent.sleep(rehearse=False)
-    assert memory.identity().base == agent._runtime.base.model.fingerprint
+    assert memory.identity().base == agent.runtime.base.model.fingerprint
 
 
 LINES = [
@@ -529,7 +529,7 @@ LINES += ["a line that is long enough to have been wrapped, with no stop at"]
 @given(st.lists(st.sampled_from(LINES), min_size=1, max_size=9).filter(any), st.integers(0, 20))
 def test_what_is_left_has_the_notes_that_it_would_have_had_by_itself(tmp_path_factory, lines, choice):
     agent = Agent(tmp_path_factory.mktemp("cut"), preset="tiny", device="cpu")
-    memory = agent._runtime.memory
+    memory = agent.memory
     memory.archive.add(Episode("a.txt", (Turn(DOCUMENT, "\n".join(lines).strip()),)), "file")
     notes = agent.notes().notes
     agent.forget(notes[choice % len(notes)].id)

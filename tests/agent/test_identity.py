@@ -80,7 +80,7 @@ def note(agent, word):
 
 
 def holders(agent, word):
-    return [path for path, held in snapshot(agent._runtime.memory.folder).items() if word.encode() in held.lower()]
+    return [path for path, held in snapshot(agent.memory.folder).items() if word.encode() in held.lower()]
 
 
 @pytest.mark.parametrize("keep", [1, 2, 4, 5, 99])
@@ -233,7 +233,7 @@ def test_an_edit_that_only_deletes_keeps_the_lines_around_it(agent, learn, layou
     agent.learn("notes.md")
     for text in (" ".join(current(agent)), agent.context("ferret alarm code cello").text):
         assert [word in text for word in ("raisins", "4471", "cello")] == [True, False, True]
-    assert search.find(agent._runtime.memory.database, "4471", 5)
+    assert search.find(agent.memory.database, "4471", 5)
 
 
 def test_a_conversation_that_one_import_has_twice_is_stored_once(agent, tmp_path):
@@ -265,8 +265,8 @@ def test_a_value_that_returns_is_the_latest_again(agent, chat_file, learn, tmp_p
             with agent.session(recall="none") as session:
                 session.say(text, max_tokens=1)
         elif way == "server":
-            agent._runtime.create()
-            send(agent._runtime.memory, [], text)
+            agent.runtime.create()
+            send(agent.memory, [], text)
         elif way == "documents":
             learn(text, f"{number}.md")
         elif way != "one folder" or number == 2:
@@ -297,7 +297,7 @@ def test_forgetting_a_note_leaves_the_head_of_a_memory_that_was_never_told_it(ag
         one.learn(chat_file(*first, "Our hen is Dot."))
     agent.sleep(rehearse=False)
     assert agent.forget(note(agent, "Zyxwombat")).digest == fresh.sleep().digest
-    assert stored(agent._runtime.memory) == stored(fresh._runtime.memory)
+    assert stored(agent.memory) == stored(fresh.memory)
     assert not holders(agent, "zyxwombat")
     assert agent.verify().ok
 
@@ -322,11 +322,11 @@ def test_a_forgotten_note_leaves_open_forks_and_later_replies(agent, tmp_path):
 
 def test_a_forget_that_fails_half_way_changes_nothing(agent, learn, monkeypatch):
     learn(V1)
-    name, before = note(agent, "4471"), snapshot(agent._runtime.memory.folder)
+    name, before = note(agent, "4471"), snapshot(agent.memory.folder)
     monkeypatch.setattr(archive.Archive, "shorten", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         agent.forget(name)
-    assert snapshot(agent._runtime.memory.folder) == before
+    assert snapshot(agent.memory.folder) == before
 
 
 def test_the_confirmation_quotes_what_will_go(agent, learn, run):

@@ -26,10 +26,10 @@ def test_a_snapshot_names_the_matrix_and_the_neuron_that_changed():
 
 
 def test_patching_every_site_gives_the_old_version(agent):
-    old = agent._runtime.reader
+    old = agent.runtime.reader
     new = old.with_lora({"model.layers.3.mlp.up_proj": LowRank(torch.randn(2, 32), torch.randn(64, 2))})
-    exchange = runs.Exchange(old, agent._runtime.template, "Who?", "It is ", "Dot.")
-    assert agent._runtime.template.decode(exchange.targets.tolist()) == "Dot."
+    exchange = runs.Exchange(old, agent.runtime.template, "Who?", "It is ", "Dot.")
+    assert agent.runtime.template.decode(exchange.targets.tolist()) == "Dot."
     before, after = exchange.run(old), exchange.run(new)
     ranked = patching.affected(exchange, new, before)
     assert {cell[:2] for cell, effect in ranked if effect} == {(3, "mlp")}
@@ -89,11 +89,11 @@ def test_only_the_inspected_version_is_merged(agent, chat_file, tmp_path):
         agent.learn(chat_file(said))
         agent.sleep()
     found = agent.inspect(tmp_path / "page")
-    assert [bool(agent._runtime.memory.versions.record(number).merged) for number in (1, 2)] == [False, True]
+    assert [bool(agent.memory.versions.record(number).merged) for number in (1, 2)] == [False, True]
     assert (found["parent"], found["parent_merged"]) == (1, False)
     (trace,) = found["traces"]
     assert trace["reply"].endswith("figs.")
     assert [night["version"] for night in trace["nights"]] == [1, 2]
-    model = agent._runtime.reader.with_lora(merging.merged(agent._runtime, 2).lora())
-    exchange = runs.Exchange(model, agent._runtime.template, trace["question"], CUE, "Our goat likes figs.")
+    model = agent.runtime.reader.with_lora(merging.merged(agent.runtime, 2).lora())
+    exchange = runs.Exchange(model, agent.runtime.template, trace["question"], CUE, "Our goat likes figs.")
     assert trace["scores"]["new"] == pytest.approx(exchange.run(model).score)

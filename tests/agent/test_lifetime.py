@@ -37,14 +37,14 @@ def test_a_correction_supersedes_in_the_weights_and_forgetting_it_brings_the_old
 def test_rollback_can_be_undone_and_never_touches_the_base(agent, teach):
     teach("My kite is red.")
     first = agent.sleep(rehearse=False)
-    base, loss = weights.digest(agent._runtime.base.model.weights), agent.score("My hen").loss
+    base, loss = weights.digest(agent.runtime.base.model.weights), agent.score("My hen").loss
     teach("Our hen is called Dot.")
     for _ in range(3):
         agent.restore()
         second = agent.sleep(rehearse=False)
         assert agent.rollback(1).digest == first.digest
     assert (second.version, len({version.digest for version in agent.log().versions})) == (4, 2)
-    assert (weights.digest(agent._runtime.base.model.weights), agent.score("My hen").loss) == (base, loss)
+    assert (weights.digest(agent.runtime.base.model.weights), agent.score("My hen").loss) == (base, loss)
     assert not agent.ask("What is our hen called?", max_tokens=2).remembered
     assert agent.rollback(2).digest == second.digest
     assert agent.ask("What is our hen called?", max_tokens=2).remembered

@@ -59,11 +59,11 @@ def rehearsed(monkeypatch):
 
 def test_it_learns_its_notes_is_kept_and_goes_with_a_forget(folder):
     agent = reopen(folder, epochs=10, questions=8, learning_rate=0.01, max_harm=9)
-    runtime = agent._runtime
+    runtime = agent.runtime
     assert merging.merged(runtime, None) == Adapter()
     agent.sleep(merge=True)
     night = runtime.memory.versions.record(2)
-    adapter = merging.merged(reopen(folder, max_harm=0)._runtime, 2)
+    adapter = merging.merged(reopen(folder, max_harm=0).runtime, 2)
     assert weights.digest(adapter.tensors()) == night.merged
     familiar = Adapter(runtime.promoted(night.digest))
     assert weights.digest(Adapter(adapter.promoted).tensors()) == weights.digest(familiar.tensors())
@@ -76,7 +76,7 @@ def test_it_learns_its_notes_is_kept_and_goes_with_a_forget(folder):
 
 
 def test_each_version_teaches_its_own_current_notes(folder, rehearsed):
-    runtime = reopen(folder)._runtime
+    runtime = reopen(folder).runtime
     for version in (2, 1):
         merging.merged(runtime, version)
     second, first = ("".join(runtime.template.decode(one.ids) for one in examples) for examples, _ in rehearsed)
@@ -86,9 +86,9 @@ def test_each_version_teaches_its_own_current_notes(folder, rehearsed):
 
 
 def test_sure_averages_with_the_merged_ancestor(folder, tmp_path, rehearsed):
-    alone = merging.merged(reopen(shutil.copytree(folder, tmp_path / "alone"))._runtime, 2).recall
-    older = merging.merged(reopen(folder)._runtime, 1).recall
-    for name, term in merging.merged(reopen(folder, average=0.25)._runtime, 2).recall.items():
+    alone = merging.merged(reopen(shutil.copytree(folder, tmp_path / "alone")).runtime, 2).recall
+    older = merging.merged(reopen(folder).runtime, 1).recall
+    for name, term in merging.merged(reopen(folder, average=0.25).runtime, 2).recall.items():
         mean = weights.factor(0.25 * older[name].dense() + 0.75 * alone[name].dense())
         close(term.dense(), weights.truncate(mean, 4)[0].dense(), 1e-2)
 
@@ -97,7 +97,7 @@ def test_a_harmful_merge_is_refused_and_leaves_nothing(folder, rehearsed):
     agent, files = reopen(folder, learning_rate=10, max_harm=0.01), set(folder.glob("adapters/*"))
     with pytest.raises(AuditError, match="Version 2 stays"):
         agent.export(folder.parent / "peft")
-    assert agent._runtime.memory.versions.record(2).merged is None
+    assert agent.memory.versions.record(2).merged is None
     assert set(folder.glob("adapters/*")) == files
 
 
@@ -106,7 +106,7 @@ def test_a_forget_meanwhile_keeps_it_from_being_stored(folder, rehearsed):
         if stage.startswith("Auditing"):
             reopen(folder).forget(matching="figs")
 
-    runtime = reopen(folder, forget)._runtime
+    runtime = reopen(folder, forget).runtime
     with pytest.raises(StaleError):
         merging.merged(runtime, 2)
     assert not any(runtime.memory.versions.record(one.id).merged for one in runtime.memory.history().versions)
@@ -114,9 +114,9 @@ def test_a_forget_meanwhile_keeps_it_from_being_stored(folder, rehearsed):
 
 def test_format_1_has_its_own(tmp_path):
     agent = Agent(shutil.copytree(DATA / "format1/memory", tmp_path / "memory"), device="cpu")
-    moment, head = agent._runtime.head()
+    moment, head = agent.runtime.head()
     assert head.recall
-    assert weights.digest(merging.merged(agent._runtime, moment.version).tensors()) == moment.digest
+    assert weights.digest(merging.merged(agent.runtime, moment.version).tensors()) == moment.digest
     assert agent.inspect(tmp_path / "page")["parent_merged"]
 
 
@@ -128,7 +128,7 @@ def test_rank_grows_to_its_limit_and_a_document_s_other_sentences_are_held_still
     (tmp_path / "a.txt").write_text(" ".join(sentences))
     agent = reopen(tmp_path / "memory", lambda stage, *_: stages.append(stage), rank=1, max_rank=2)
     agent.learn(tmp_path / "a.txt")
-    runtime = agent._runtime
+    runtime = agent.runtime
     version = agent.sleep(merge=True).version
     assert [rank for _, rank in rehearsed] == [2]
     assert "Rehearsing (warning: 10 notes, and sleep.max_rank is sized for 8)" in stages

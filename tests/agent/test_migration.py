@@ -66,7 +66,7 @@ def test_format_1_keeps_what_it_forgot(tmp_path):
     lost = Episode("lost.json", (Turn("user", "My safe opens with 5521."), Turn("assistant", "Noted.")))
     with closing(sqlite3.connect(folder / "memory.db")) as db, db:
         db.executemany("INSERT INTO forgotten VALUES (?)", zip(lost.marks))
-    archive = Agent(folder)._runtime.memory.archive
+    archive = Agent(folder).memory.archive
     for name in EXPECTED["turns"]:
         assert "already learned" in archive.add(archive.episode(name), "file").reason
     assert "forgotten" in archive.add(lost, "file").reason
@@ -118,13 +118,13 @@ def test_a_converted_model_gives_the_logits_of_its_memory(agent):
     from transformers import AutoModelForCausalLM
 
     converted, ids = AutoModelForCausalLM.from_pretrained(OLD / "converted"), tokens(41)
-    ours = agent._runtime.learner.with_lora(agent._runtime.head()[1].lora())
+    ours = agent.runtime.learner.with_lora(agent.runtime.head()[1].lora())
     close(converted(ids).logits[0].detach(), whole(ours, ids)[0], 1e-3)
 
 
 def test_a_run_goes_on_from_its_shards_and_checkpoint_and_its_initialisation_loads(tmp_path):
     plain = Agent(None, preset="tiny")
-    assert [len(ids) for ids, _ in shards.read(OLD / "shards", plain._runtime.base.tokenizer)[1]] == [5341]
+    assert [len(ids) for ids, _ in shards.read(OLD / "shards", plain.runtime.base.tokenizer)[1]] == [5341]
     loaded = safetensors.torch.load(Agent(None, preset="tiny", init=OLD / "run").runtime.init.to_bytes())
     torch.testing.assert_close(loaded, safetensors.torch.load_file(OLD / "run/init.safetensors"), rtol=0, atol=0)
     config = override(from_preset("tiny"), {"train.windows": 4, "train.rank": 2})
@@ -158,7 +158,7 @@ def test_format_2_opens_whole_and_its_notes_give_way_to_what_was_said(preset, tm
     assert not agent.search("Marigold")
     agent.rollback(2)
     assert agent.search("Marigold")
-    memory = agent._runtime.memory
+    memory = agent.memory
     assert "libfoo" in memory.archive.block(expected["folded"].split("[")[1][:16]).turns[0].content
     assert b"Quill's locker" not in memory.database.path.read_bytes()
     assert agent.verify().ok

@@ -42,7 +42,7 @@ def test_the_default_preset_s_calibration_is_shipped(host, monkeypatch):
     """If its recipe changes, copy the new files from the cache to `configs/calibration`."""
     for name in ("complete", "_measure"):
         monkeypatch.setattr(calibration, name, lambda *_: pytest.fail("It was computed again."))
-    found = calibration.calibrate(host._runtime.base, host._runtime.template.first_token)
+    found = calibration.calibrate(host.runtime.base, host.runtime.template.first_token)
     assert set(found.statistics) == set(found.fast_names)
 
 
@@ -85,7 +85,7 @@ def host():
 
 def beside(host, folder, *paths):
     agent = Agent(folder)
-    agent._runtime = host._runtime.beside(agent._runtime.memory, host._runtime.config)
+    agent.runtime = host.runtime.beside(agent.memory, host.runtime.config)
     agent.learn(*paths)
     return agent
 

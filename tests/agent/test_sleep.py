@@ -145,7 +145,7 @@ def test_no_adapter_recites_a_reply_of_the_stretch_before_its_own(tmp_path, monk
     agent.learn(tmp_path / "chat.json")
     agent.sleep()
     agent.forget(agent.notes().notes[0].id)
-    runtime = agent._runtime
+    runtime = agent.runtime
     moment = runtime.memory.moment()
     assert runtime.recite(moment, runtime.memory.studies.slots(moment.version)) == [said[2]]
 
@@ -180,9 +180,9 @@ def test_the_promoted_lora_alone_is_exported_at_once_and_stock_peft_matches_us(t
     config = json.loads((folder / "adapter_config.json").read_text())
     assert config["r"] == config["lora_alpha"]
     assert not config["rank_pattern"]
-    ids = torch.tensor([agent._runtime.template.document(prose(5, 6)).ids])
+    ids = torch.tensor([agent.runtime.template.document(prose(5, 6)).ids])
     model = load(window=64, calibrated=False)
-    slept = model.with_lora(agent._runtime.head()[1].promoted)
+    slept = model.with_lora(agent.runtime.head()[1].promoted)
     plain, ours = (whole(using, ids, learning=False)[0].cpu() for using in (model, slept))
     stock = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny.folder()), folder)
     close(stock(input_ids=ids).logits[0].detach() - plain, ours - plain, 1e-2)

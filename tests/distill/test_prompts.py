@@ -36,8 +36,8 @@ def test_prompts_stay_on_their_own_note_and_refusals_avoid_every_note():
 
 def test_a_note_is_weighed_by_its_rare_words_and_by_the_topics_that_the_base_expects_after_it(agent, monkeypatch):
     """The tiny tokenizer has no whole words, so some of its tokens stand in for them."""
-    model = agent._runtime.base.model
-    template = agent._runtime.template
+    model = agent.runtime.base.model
+    template = agent.runtime.template
     text = "the Ely"
     study = {"lessons": {"one": {"label": "Is:", "examples": {"a": "b"}}}, "contrasts": [text]}
     monkeypatch.setattr(topics.texts, "load", lambda _: study)

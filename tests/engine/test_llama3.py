@@ -45,7 +45,7 @@ def agent(base, tmp_path, monkeypatch):
 
 
 def test_it_learns_sleeps_merges_answers_and_forgets_with_one_bos_to_a_sequence(agent, teach, monkeypatch):
-    assert agent._runtime.learner.dtype == torch.bfloat16
+    assert agent.runtime.learner.dtype == torch.bfloat16
     openings, pack = set(), packing.pack
 
     def watch(sequences, device):

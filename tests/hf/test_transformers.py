@@ -48,9 +48,9 @@ def test_a_saved_model_keeps_its_memory_learns_and_generates(agent, chat_file, t
         part.save_pretrained(tmp_path / "out")
     generator = pipeline("text-generation", str(tmp_path / "out"), device="cpu")
     model, tokenizer, ids = generator.model, generator.tokenizer, tokens(41)
-    adapter = merging.merged(agent._runtime, version)
+    adapter = merging.merged(agent.runtime, version)
     assert adapter.recall
-    ours = agent._runtime.learner.with_lora(adapter.lora())
+    ours = agent.runtime.learner.with_lora(adapter.lora())
     close(model(ids).logits[0], whole(ours, ids)[0], 1e-3)
 
     def generate(texts, **options):

@@ -143,7 +143,7 @@ def test_a_download_is_announced_before_it_starts_and_only_then(hub, caplog):
 def test_a_memory_keeps_its_commit_when_main_moves(hub, tmp_path, since):
     agent = Agent(tmp_path / "memory", preset="tiny", model=MODEL, device="cpu")
     agent.remember("The gate code is 4410.")
-    assert agent._runtime.base.revision == FIRST
+    assert agent.runtime.base.revision == FIRST
     hub.main = SECOND
     if since == "the cache was cleared":
         shutil.rmtree(hub.repository)
@@ -151,5 +151,5 @@ def test_a_memory_keeps_its_commit_when_main_moves(hub, tmp_path, since):
         hub.snapshot_download(MODEL, "main", ["*"])
     if since == "main was pruned":
         shutil.rmtree(hub.snapshot())
-    assert Agent(tmp_path / "memory", device="cpu")._runtime.base.revision == FIRST
+    assert Agent(tmp_path / "memory", device="cpu").runtime.base.revision == FIRST
     assert load().revision == SECOND

@@ -179,15 +179,15 @@ def test_a_memory_keeps_its_dtype_and_recites_under_any(tmp_path, chat_file):
     assert len(digests) == 1
     assert Agent(tmp_path / "int8").show("head")["config"]["dtype"] == "int8"
     narrow = Agent(tmp_path / "int8", dtype="bf16")
-    assert narrow._runtime.reader.dtype == torch.bfloat16
+    assert narrow.runtime.reader.dtype == torch.bfloat16
     assert narrow.ask("What is the gate code?", recall="weights").span == "4410."
     assert narrow.verify(rebuild=True).ok
 
 
 def test_new_memories_hold_the_3b_in_8_bits_and_old_ones_stay_in_fp32(tmp_path):
-    new = Agent(tmp_path / "new")._runtime.config
+    new = Agent(tmp_path / "new").runtime.config
     assert (new.model, new.dtype) == ("HuggingFaceTB/SmolLM3-3B", "w8a8")
-    old = Agent(shutil.copytree(DATA / "format1/memory", tmp_path / "old"))._runtime.config
+    old = Agent(shutil.copytree(DATA / "format1/memory", tmp_path / "old")).runtime.config
     assert (old.dtype, old.inner_vocabulary) == ("fp32", 0)
 
 

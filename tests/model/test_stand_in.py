@@ -77,7 +77,7 @@ def test_the_stand_in_keeps_a_gpu_s_rules_and_counts(device):
 
 
 def test_reading_and_decoding_never_wait_and_their_memory_levels_off(agent, device):
-    model = agent._runtime.learner
+    model = agent.runtime.learner
     model = replace(model, config=replace(model.config, window=2048))
     loaded = device.costs()
     assert 16.0 * GB < loaded.peak_bytes < 16.5 * GB
@@ -97,7 +97,7 @@ def test_reading_and_decoding_never_wait_and_their_memory_levels_off(agent, devi
 @pytest.mark.parametrize(("length", "sessions"), [(2048, 64), pytest.param(12_288, 20, marks=pytest.mark.slow)])
 def test_an_h100_holds_so_many_conversations(agent, device, length, sessions):
     """Past the window and one more chunk, a state grows no further."""
-    model = agent._runtime.learner
+    model = agent.runtime.learner
     loaded = device.live_bytes
     conversation = Conversation.open(model, None, ()).read(tokens(length)[0].tolist())
     held = device.live_bytes - loaded
@@ -121,10 +121,10 @@ def test_a_memory_s_life_fits_and_moves_little(agent, device, chat_file, monkeyp
     def serve():
         exchange = Exchange([Turn("user", "Say something.")], Sampling(max_tokens=3), "both", 0)
         line = Jobs(1)
-        assert list(exchanges.reply(Live(Limits()), "ada", agent._runtime, exchange, line))
+        assert list(exchanges.reply(Live(Limits()), "ada", agent.runtime, exchange, line))
 
     stages = {
-        "load": lambda: agent._runtime.learner,
+        "load": lambda: agent.runtime.learner,
         "learn": lambda: agent.learn(chat_file("My greyhound is called Quill.")),
         "chat": chat,
         "sleep": agent.sleep,
@@ -144,7 +144,7 @@ def test_a_memory_s_life_fits_and_moves_little(agent, device, chat_file, monkeyp
 def test_a_meta_training_step_stays_on_the_device(agent, device, monkeypatch, small):
     if small:
         monkeypatch.setitem(shapes.SHAPES, "llama-3.1-8b", (258, 128, 512, 4, 4, 2, 32, False))
-    model = backends.for_training(agent._runtime.learner)
+    model = backends.for_training(agent.runtime.learner)
     trained = parameters.Parameters(model, parameters.untrained(model))
     optimiser = torch.optim.AdamW(trained.groups())
     device.costs()

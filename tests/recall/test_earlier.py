@@ -33,7 +33,7 @@ def test_an_early_turn_is_found_and_embedded_once_but_not_from_the_weights(roomy
         ]
         return chat, chat.say(QUESTION, max_tokens=99)
 
-    (chat, found), models = ask("both"), roomy._runtime.note_models
+    (chat, found), models = ask("both"), roomy.runtime.note_models
     assert "48213" in found and "48213" not in ask("weights")[1]
     embedded, embed = [], models.embed
     monkeypatch.setattr(models, "embed", lambda texts: embedded.extend(texts) or embed(texts))
@@ -45,7 +45,7 @@ def test_the_base_reads_again_only_what_has_left_its_window(roomy, monkeypatch):
     fetched, reply = [], Conversation.reply
     monkeypatch.setattr(Conversation, "reply", lambda *given: fetched.append(given[-1]) or reply(*given))
     chatting = {name: float(name == "chat") for name in INTENTS}
-    monkeypatch.setattr(roomy._runtime.note_models.heads, "intents", lambda *_: chatting)
+    monkeypatch.setattr(roomy.runtime.note_models.heads, "intents", lambda *_: chatting)
     for said in ([FACT], [FACT, " ".join(FILLER[:8])]):
         chat = roomy.session()
         for text in (*said, "Should anybody repaint their garage yellow?"):
@@ -56,5 +56,5 @@ def test_the_base_reads_again_only_what_has_left_its_window(roomy, monkeypatch):
 
 @pytest.mark.parametrize("text", [" " * 1300 + "x", "x" + "\n" * 1300, "?" * 1300, "word " * 400, "\u4e00" * 1300])
 def test_any_long_message_can_be_split(agent, text):
-    asked, rest = answering.question_in(text, agent._runtime.note_models)
+    asked, rest = answering.question_in(text, agent.runtime.note_models)
     assert "".join((rest + asked).split()) == "".join(text.split())

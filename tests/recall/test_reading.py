@@ -82,7 +82,7 @@ def test_the_reader_gets_the_relevant_lines_oldest_first_and_those_that_it_used_
     assert answer.notes == [note.id for note in told.notes().notes[:3]]
     assert "[1 October 2026]\nUser: I'm allergic to penicillin.\n[2 October" in sent(server)
     assert "quince" not in sent(server)
-    assert not told._runtime._bases
+    assert not told.runtime._bases
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_every_reply_is_written_with_the_promoted_lora_on(tmp_path, chat_file, m
 def test_a_local_reader_reads_a_small_memory_once_and_replies_as_if_it_read_all(tmp_path, monkeypatch):
     agent = Agent(tmp_path, preset="tiny", reader="base")
     notes = [agent.remember(text).notes[0] for text in ALLERGIES[:2]]
-    runtime = agent._runtime
+    runtime = agent.runtime
     prompts = [prompt.turns("Why?", notes), prompt.turns("Since when?", notes), prompt.turns("Why?", notes[:1])]
 
     def read(own, batch):

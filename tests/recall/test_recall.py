@@ -145,7 +145,7 @@ def test_a_speaker_s_words_and_a_document_s_are_not_put_in_the_user_s_mouth(agen
 
 
 def test_the_profile_answers_an_overview_and_is_in_no_other_context(agent, teach):
-    models = agent._runtime.note_models
+    models = agent.runtime.note_models
     models.heads.kinds = lambda _, vectors: [kinds.PROFILE] * len(vectors)
     teach("I live in Bergen.")
     assert agent.context("Weather?").text == ""

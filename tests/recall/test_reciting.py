@@ -17,7 +17,7 @@ NOTES = ["My kite is red.", "Ça va, 猫.", "The gate code is 4410.", "I row.", 
 
 @pytest.fixture(scope="module")
 def reciter():
-    return Agent(None, preset="tiny")._runtime.reciter
+    return Agent(None, preset="tiny").runtime.reciter
 
 
 def test_notes_come_back_word_for_word_in_a_batch_as_they_do_alone(reciter):

@@ -186,7 +186,7 @@ class History:
             self.talk()
             if self.random.random() < 0.5:
                 self.forget_note(self.client[-1])
-        exchanges.store(self.agent._runtime, self.last_request, datetime.now().astimezone(), "Noted again.")
+        exchanges.store(self.agent.runtime, self.last_request, datetime.now().astimezone(), "Noted again.")
 
     def session(self):
         word = self.word()
@@ -300,9 +300,9 @@ class History:
         self.model.forget({telling.word for telling in self.model.tellings if telling.source == name})
 
     def restart(self):
-        runtime = self.agent._runtime
+        runtime = self.agent.runtime
         self.agent = Agent(self.memory, preset="tiny", device="cpu")
-        self.agent._runtime._lender = runtime
+        self.agent.runtime._lender = runtime
 
     def told_once(self):
         counts = Counter(telling.word for telling in self.model.tellings)

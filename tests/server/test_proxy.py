@@ -329,7 +329,7 @@ def test_no_judge_or_base_runs_before_the_upstream(proxy, other, monkeypatch):
 
 
 def test_a_kept_index_follows_new_vectors_rollbacks_and_a_rebuilt_index(agent):
-    runtime = agent._runtime
+    runtime = agent.runtime
 
     def nearest(text):
         (query,) = stand_ins.hashed([text])

@@ -337,7 +337,7 @@ def test_an_idle_memory_sleeps_by_itself_but_not_on_what_was_rolled_back(tmp_pat
     agent.sleep(rehearse=False)
     agent.rollback(0)
     agent.learn(chat_file("Our hen is Dot."))
-    plain = Agent.on(agent._runtime.beside(None, agent._runtime.config))
+    plain = Agent.on(agent.runtime.beside(None, agent.runtime.config))
     memories = Memories(tmp_path, plain, lambda _: plain.config, 0.05, 2, 4)
     deadline = time.monotonic() + 300
     while agent.log().head is None and time.monotonic() < deadline:

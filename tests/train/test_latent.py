@@ -41,7 +41,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def runtime():
-    return Agent(None, preset="tiny", backend="sdpa")._runtime
+    return Agent(None, preset="tiny", backend="sdpa").runtime
 
 
 @pytest.fixture(scope="module")

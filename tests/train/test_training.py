@@ -286,9 +286,9 @@ def test_an_export_carries_the_initialisation_into_stock_peft(book, tmp_path, ch
     agent.learn(chat_file("My kite is red."))
     agent.sleep()
     stock = PeftModel.from_pretrained(
-        AutoModelForCausalLM.from_pretrained(agent._runtime.base.location), agent.export(tmp_path / "peft")
+        AutoModelForCausalLM.from_pretrained(agent.runtime.base.location), agent.export(tmp_path / "peft")
     )
-    ids = torch.tensor([agent._runtime.template.document(PROSE[:16]).ids])
+    ids = torch.tensor([agent.runtime.template.document(PROSE[:16]).ids])
     # One chunk, in which nothing is learned yet.
     close(stock(ids).logits.detach(), agent.to_transformers()[0](ids).logits.detach())
 

@@ -81,13 +81,14 @@ class Agent:
         gates.choose(resolved.sleep.gate)
         if settings.get("dtype", "bf16") not in ("bf16", "fp8") and choose_device(device)[0].type == "cuda":
             raise InputError(f"A GPU runs in bf16 or fp8, and {resolved.dtype} is for a CPU. Leave dtype out.")
-        self._runtime = Runtime(store, resolved, device, backend, progress)
+        self.runtime = Runtime(store, resolved, device, backend, progress)
+        """The loaded models, for the server and for experiments. It is no stable interface."""
 
     @classmethod
     def on(cls, runtime: Runtime) -> Self:
         """Make the agent of a runtime whose config is already resolved."""
         agent = cls.__new__(cls)
-        agent._runtime = runtime
+        agent.runtime = runtime
         return agent
 
     @classmethod
@@ -100,24 +101,19 @@ class Agent:
         if config is None:
             identity = store.identity()
             config = identity.config if identity else self.config
-        return self.on(self._runtime.beside(store, config))
-
-    @property
-    def runtime(self) -> Runtime:
-        """The loaded models, for the server and for experiments. It is no stable interface."""
-        return self._runtime
+        return self.on(self.runtime.beside(store, config))
 
     @property
     def config(self) -> Config:
-        return self._runtime.config
+        return self.runtime.config
 
     @property
     def memory(self) -> Memory:
-        return self._runtime.memory
+        return self.runtime.memory
 
     @property
     def progress(self) -> Progress:
-        return self._runtime.progress
+        return self.runtime.progress
 
     def learn(self, *paths: PathLike, relearn: bool = False, encoding: str | None = None) -> LearnReport:
         """Store and index each conversation or document. It can be asked about at once, and the next sleep reads it.
@@ -126,14 +122,14 @@ class Agent:
         """
         files = list(map(Path, paths))
         warnings: list[str] = []
-        episodes, skipped = readers.read_paths(files, self._runtime.progress, encoding, warnings.append)
-        report = learning.learn(self._runtime, episodes, "again" if relearn else "file", learning.roots_of(files))
+        episodes, skipped = readers.read_paths(files, self.runtime.progress, encoding, warnings.append)
+        report = learning.learn(self.runtime, episodes, "again" if relearn else "file", learning.roots_of(files))
         return replace(report, skipped=skipped + report.skipped, warnings=warnings + report.warnings)
 
     def learn_episodes(self, episodes: Sequence[Episode], relearn: bool = False, upload: str = "") -> LearnReport:
         """Learn what has already been read. Sent again under the same `upload` name, it counts as edited."""
         roots = {upload: sources.UPLOAD + upload} if upload else {}
-        return learning.learn(self._runtime, episodes, "again" if relearn else "file", roots)
+        return learning.learn(self.runtime, episodes, "again" if relearn else "file", roots)
 
     def session(
         self,
@@ -147,10 +143,10 @@ class Agent:
         if resume is not None:
             if system is not None or seed is not None:
                 raise InputError("A resumed session keeps its own system prompt and seed.")
-            return Session.resume(self._runtime, modes.check(recall), resume)
+            return Session.resume(self.runtime, modes.check(recall), resume)
         turns = [Turn("system", clean_text(system).strip())] if system and system.strip() else []
-        seed = self._runtime.config.seed if seed is None else seed % (1 << 32)
-        return Session(self._runtime, modes.check(recall), seed, turns)
+        seed = self.runtime.config.seed if seed is None else seed % (1 << 32)
+        return Session(self.runtime, modes.check(recall), seed, turns)
 
     def say_all(
         self,
@@ -170,7 +166,7 @@ class Agent:
         replies = []
         for one, text in zip(sessions, texts, strict=True):
             replies.append(one.stream(text, temperature=temperature, top_p=top_p, max_tokens=max_tokens))
-        with self._runtime.engine.running(), ThreadPoolExecutor(MOST_ROWS) as pool:
+        with self.runtime.engine.running(), ThreadPoolExecutor(MOST_ROWS) as pool:
             return list(pool.map("".join, replies))
 
     def sleep(
@@ -187,7 +183,7 @@ class Agent:
         With `merge`, also distil the head into one adapter that answers with no router. With `replay`, also rehearse
         the most surprising passages, even if nothing is pending.
         """
-        runtime = self._runtime
+        runtime = self.runtime
         settings = replace(runtime.config.sleep, gate=gate or runtime.config.sleep.gate)
         if replay:
             settings = replace(settings, replay_tokens=settings.replay_tokens or REPLAYED_TOKENS)
@@ -203,23 +199,23 @@ class Agent:
 
     def remember(self, text: str, *, date: str | None = None, replaces: str | None = None) -> NoteList:
         """Store one fact, which can be asked about at once. `replaces` is the id of a note that it corrects."""
-        return NoteList(learning.remember(self._runtime, text, date, replaces))
+        return NoteList(learning.remember(self.runtime, text, date, replaces))
 
     def notes(self, text: str | None = None, *, all: bool = False) -> NoteList:
         """What it remembers, oldest first, or the best matches for `text`. `all` adds what has been replaced."""
-        return NoteList(learning.notes(self._runtime, text, all))
+        return NoteList(learning.notes(self.runtime, text, all))
 
     def context(self, text: str, *, max_tokens: int | None = None) -> Context:
         """The standing instructions and notes to put in another model's prompt, for its reply to `text`."""
-        return asking.context_for(self._runtime, text, max_tokens)
+        return asking.context_for(self.runtime, text, max_tokens)
 
     def marked_context(self, text: str, shown: Sequence[str], max_tokens: int) -> Context:
         """Give the context as a marked block, less what the messages in `shown` already say."""
-        return asking.marked_context(self._runtime, text, shown, max_tokens)
+        return asking.marked_context(self.runtime, text, shown, max_tokens)
 
     def relevant(self, text: str) -> list[Note]:
         """Find the current notes that bear on a text, best first."""
-        return asking.relevant(self._runtime, text)
+        return asking.relevant(self.runtime, text)
 
     def ask(self, question: str, *, recall: str = modes.DEFAULT, max_tokens: int = 128) -> Answer:
         return self.ask_all([question], recall=recall, max_tokens=max_tokens)[0]
@@ -228,13 +224,13 @@ class Agent:
         """Answer each question in an empty context, greedily, and without learning."""
         if isinstance(questions, str) or not all(question.strip() for question in questions):
             raise InputError("Give a list of questions, none of them empty.")
-        return asking.ask(self._runtime, questions, modes.check(recall), max_tokens)
+        return asking.ask(self.runtime, questions, modes.check(recall), max_tokens)
 
     def score(self, text: str, *, mode: str = "hybrid", max_tokens: int | None = None) -> Score:
         """The loss along a text in a fresh session, of which nothing is stored."""
         if mode not in ("hybrid", "window", "full"):
             raise InputError(f"There is no mode {mode!r}. Choose hybrid, window or full.")
-        runtime = self._runtime
+        runtime = self.runtime
         ids = session.tokens_to_score(runtime.template, text, max_tokens)
         model = runtime.learner if mode == "hybrid" else runtime.reader
         if mode == "full":
@@ -244,37 +240,37 @@ class Agent:
         return session.score(model.with_lora(runtime.head()[1].promoted), ids, mode == "hybrid", runtime.progress)
 
     def log(self) -> History:
-        return self._runtime.memory.history()
+        return self.memory.history()
 
     def show(self, name: int | str) -> dict[str, Any]:
         """A version by its number, or an episode or open session by its id."""
-        return views.show(self._runtime.memory, name)
+        return views.show(self.memory, name)
 
     def diff(self, old: int | str, new: int | str = "head") -> dict[str, Any]:
-        return views.diff(self._runtime.memory, old, new)
+        return views.diff(self.memory, old, new)
 
     def search(self, text: str, *, limit: int = 10) -> list[Hit]:
-        return search.find(self._runtime.memory.database, text, limit)
+        return search.find(self.memory.database, text, limit)
 
     def rollback(self, version: int | str, *, head: int | None = None) -> Head:
         """Move the head to any version, also a later one. 0 is the memory before its first sleep.
 
         With `head`, it moves only if that is still the head.
         """
-        memory = self._runtime.memory
+        memory = self.runtime.memory
         if (number := views.version_number(memory, version)) is not None:
             # Read now, so that the head never moves to a damaged file.
-            self._runtime.adapter(memory.versions.record(number).digest)
+            self.runtime.adapter(memory.versions.record(number).digest)
         return memory.versions.rollback(number, head) if memory.identity() else Head(None, None)
 
     def restore(self, *ids: str) -> list[str]:
         """Take back these rolled-back episodes, or all of them, for answers and for the next sleep. Give their ids."""
-        memory = self._runtime.memory
+        memory = self.runtime.memory
         return memory.versions.restore(ids) if memory.identity() else []
 
     def plan_forget(self, *ids: str, source: PathLike | None = None, matching: str | None = None) -> ForgetPlan:
         """List every place from which `forget` would erase something. Nothing is changed."""
-        return planning.plan(self._runtime.memory, forgetting.request(self._runtime, ids, source, matching))
+        return planning.plan(self.memory, forgetting.request(self.runtime, ids, source, matching))
 
     def forget(
         self,
@@ -288,17 +284,17 @@ class Agent:
 
         With the `token` of a plan, it erases nothing if the plan would now be another.
         """
-        runtime = self._runtime
+        runtime = self.runtime
         report = forgetting.erase(runtime.memory, forgetting.request(runtime, ids, source, matching), token)
         return self.rebuild(report) if rebuild else report
 
     def rebuild(self, erased: ForgetReport) -> ForgetReport:
         """Make the new head, after a `forget` with `rebuild=False`."""
-        return forgetting.rebuild(self._runtime, erased, self._runtime.progress)
+        return forgetting.rebuild(self.runtime, erased, self.runtime.progress)
 
     def verify(self, *, rebuild: bool = False) -> Verification:
         """Check every file. With `rebuild`, also compute the head again from the archive, and mend what is derived."""
-        return verification.verify(self._runtime, rebuild)
+        return verification.verify(self.runtime, rebuild)
 
     def inspect(
         self,
@@ -310,16 +306,14 @@ class Agent:
         sae_layer: int | None = None,
     ) -> dict[str, Any]:
         """Write `index.html` on what a sleep changed inside the model, and give its figures."""
-        return inspection.inspect(
-            self._runtime, Path(folder), version, questions, Path(sae) if sae else None, sae_layer
-        )
+        return inspection.inspect(self.runtime, Path(folder), version, questions, Path(sae) if sae else None, sae_layer)
 
     def export(self, folder: PathLike, *, promoted: bool = False) -> Path:
         """Write a PEFT adapter for the stock base: the head's merged adapter, which is made if it is missing.
 
         With `promoted`, write the promoted LoRA alone, which takes no training.
         """
-        runtime = self._runtime
+        runtime = self.runtime
         runtime.check_base()
         moment, head = runtime.head()
         adapter = weights.Adapter(head.promoted) if promoted else merging.merged(runtime, moment.version)
@@ -336,6 +330,6 @@ class Agent:
         """The model, with its head, as a transformers model that learns as it reads; and its tokenizer."""
         from hybridmem.hf.modeling import convert
 
-        runtime = self._runtime
+        runtime = self.runtime
         model = runtime.learner.with_lora(merging.merged(runtime, runtime.head()[0].version).lora())
         return convert(runtime.base, model, runtime.init), runtime.base.tokenizer
