@@ -45,13 +45,16 @@ def chat(served, messages, **options):
     return served.client.chat.completions.create(model="m", messages=messages, **{"tools": TOOLS} | options)
 
 
-def test_a_model_with_tools_is_shown_what_the_memory_knows(served, script, monkeypatch):
+@pytest.mark.parametrize(
+    ("message", "choice"), [("Please book a table, as I always do.", "auto"), ("Which table, always?", "required")]
+)
+def test_a_model_with_tools_is_shown_what_the_memory_knows(served, script, monkeypatch, message, choice):
     asked = []
     stream = Engine.stream
     monkeypatch.setattr(Engine, "stream", lambda engine, request: asked.append(request) or stream(engine, request))
     servers.post(served, "memory/remember", "booker", {"text": "I always book a table at eight."})
     script("Done.")
-    body = {"messages": [user("Please book a table, as I always do.")], "tools": TOOLS}
+    body = {"messages": [user(message)], "tools": TOOLS, "tool_choice": choice}
     assert servers.post(served, "chat/completions", "booker", body).status_code == 200
     assert "a table at eight" in Template(tokenizer(None)).decode(asked[-1].ids)
 

@@ -134,6 +134,9 @@ def recalled_in(
     if recall != "weights":
         source = WithConversation(runtime.memory, runtime.index, models, earlier, conversation.vectors)
     answerer = answerer_for(runtime, moment, recall)
+    # A call that the client requires needs the notes for its arguments, and no answer can take its place.
+    if conversation.opening:
+        return Recalled(None, answerer.search(question, source).relevant)
     (recalled,) = answerer.recall([question], source, max_tokens, history=turns[:-1])
     # What the memory does not know, a tool may, or the text that came with the question.
     if recalled.answer and answering.is_refusal(recalled.answer.answer) and (conversation.has_tools or rest):

@@ -179,7 +179,6 @@ def _pieces(
     recall = "none" if exchange.turns[-1].role == tools.RESULT else exchange.recall
     template = runtime.template
     if exchange.must_call is not None:
-        recall = "none"
         conversation = replace(conversation, opening=tuple(template.call_opening(exchange.must_call)))
     generator = torch.Generator().manual_seed(exchange.seed)
     usage = exchange.usage
