@@ -234,7 +234,7 @@ class History:
             self.agent.rollback,
             lambda to: self.command("rollback", to),
             lambda to: self.http("rollback", version=to),
-            lambda to: self.http("move", version=to, head=self.model.head or 0),
+            lambda to: self.http("rollback", version=to, head=self.model.head or 0),
         ]
         self.random.choice(ways)(version or 0)
         self.model.rollback(version)

@@ -16,7 +16,7 @@ from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from servers import KEY, said, wait_until
 
-from hybridmem.server.mcp import work
+from hybridmem.server import mcp
 from hybridmem.store.memory import Memory
 
 LIST = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
@@ -73,7 +73,7 @@ def test_over_stdio_a_fact_is_recalled_at_once_slept_on_when_idle_and_kept(tmp_p
 
 @pytest.mark.slow
 def test_the_handshake_needs_no_torch_and_a_call_outlasts_its_client(tmp_path):
-    code = "import sys, hybridmem.cli, hybridmem.server.mcp.stdio; assert 'torch' not in sys.modules"
+    code = "import sys, hybridmem.cli, hybridmem.server.mcp; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
     messages = [
@@ -205,7 +205,7 @@ def test_a_long_block_comes_in_parts_that_a_client_accepts(served, line):
 
 
 def test_a_long_list_of_notes_comes_in_parts_too(served, monkeypatch):
-    monkeypatch.setattr(work, "_PAGE_BYTES", 200)
+    monkeypatch.setattr(mcp, "_PAGE_BYTES", 200)
 
     async def use():
         async with connected(served, "many") as client:

@@ -43,7 +43,7 @@ def test_every_file_that_the_page_names_is_served_under_the_policy(served):
         seen.add(path)
         due += {f"/page/{name}" for name in re.findall(r'"(?:page|\.)/([\w.]+)"', response.text)} - seen
     assert {"/page/base.css", "/page/snapshot.js"} < seen
-    assert served.client.get(f"{served.url}/page/work.py").status_code == 404
+    assert served.client.get(f"{served.url}/page/__init__.py").status_code == 404
 
 
 def test_notes_are_paged_and_searched_with_their_earlier_values(served):

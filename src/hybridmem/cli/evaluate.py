@@ -4,13 +4,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from hybridmem.cli.options import Options, pairs, with_options
+from hybridmem.cli.options import Options, pairs, require, with_options
 from hybridmem.cli.output import note, print_json, print_table, show_progress
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.host.files import write_atomically
@@ -66,12 +65,6 @@ def agent_arguments(options: Options) -> dict[str, Any]:
 
 def names(listed: str) -> list[str]:
     return [name.strip() for name in listed.split(",") if name.strip()]
-
-
-def require(extra: str, *packages: str) -> None:
-    missing = [name for name in packages if not find_spec(name)]
-    if missing:
-        raise InputError(f"This needs {', '.join(missing)}. Install hybridmem's `{extra}` extra.")
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from hybridmem.cli.evaluate import require, writing_to
-from hybridmem.cli.options import Options, with_options
+from hybridmem.cli.evaluate import writing_to
+from hybridmem.cli.options import Options, require, with_options
 from hybridmem.cli.output import plain, print_json, print_table, show_progress
 from hybridmem.config import TINY
 from hybridmem.errors import InputError

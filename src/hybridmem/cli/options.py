@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -39,6 +40,12 @@ def pairs(flag: str, given: list[str] | None) -> dict[str, str]:
             raise InputError(f"{flag} takes KEY=VALUE, not {setting!r}.")
         parsed[key.strip()] = value.strip()
     return parsed
+
+
+def require(extra: str, *packages: str) -> None:
+    missing = [name for name in packages if not find_spec(name)]
+    if missing:
+        raise InputError(f"This needs {', '.join(missing)}. Install hybridmem's `{extra}` extra.")
 
 
 @dataclass(frozen=True)

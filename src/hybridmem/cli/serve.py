@@ -1,14 +1,13 @@
-"""Starts the server."""
+"""Starts the server, or its MCP tools alone."""
 
 import socket
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hybridmem.cli.options import Options, with_options
+from hybridmem.cli.options import Options, require, with_options
 from hybridmem.cli.output import note, print_json, show_progress
 from hybridmem.config import Config
 from hybridmem.errors import HybridmemError, InputError
@@ -18,8 +17,11 @@ from hybridmem.store.database import FILE_NAME
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
+    from hybridmem.server.memories import Memories
+
 _GRACE_SECONDS = 10
 _IDLE_SECONDS = 60
+_MCP_CALLS_AT_ONCE = 64
 
 
 @with_options
@@ -54,11 +56,15 @@ def serve(
     replicas: Annotated[int | None, typer.Option(min=1, help="Run so many on Ray Serve, one for each GPU.")] = None,
 ) -> None:
     """Serve OpenAI's API and MCP. --memory is a folder of memories, which the X-Memory header chooses among."""
-    if not all(map(find_spec, ("fastapi", "uvicorn", "httpx", "cachetools", "prometheus_client"))):
-        raise InputError("The server needs FastAPI, uvicorn and a few more. Install hybridmem's `server` extra.")
+    require("server", "fastapi", "uvicorn", "httpx", "cachetools", "prometheus_client")
+    if replicas:
+        require("ray", "ray")
     import uvicorn
 
-    from hybridmem.server import guards, keys
+    from hybridmem.agent import Agent
+    from hybridmem.server import app, guards, keys, memories
+    from hybridmem.server.replicas import running
+    from hybridmem.server.upstream import Upstream
 
     known = keys.load(keys_file, api_key)
     folder = options.folder if options.memory else default_memory().expanduser().with_name("memories")
@@ -69,21 +75,12 @@ def serve(
     # A folder of that name is just another memory.
     if folder.is_file() or (folder / FILE_NAME).is_file():
         raise InputError(f"{folder} is not a folder of memories. Serve the folder above, with X-Memory: {folder.name}.")
-    other = None
-    if upstream is not None:
-        from hybridmem.server.upstream import Upstream
-
-        other = Upstream(upstream, upstream_model, upstream_seconds, context_tokens)
-    elif upstream_model:
+    if upstream_model and upstream is None:
         raise InputError("--upstream-model needs --upstream URL.")
+    other = None if upstream is None else Upstream(upstream, upstream_model, upstream_seconds, context_tokens)
     if idle_seconds is None:
         # No reply of an upstream would use what a sleep makes.
         idle_seconds = 0 if other else _IDLE_SECONDS
-    if replicas and not find_spec("ray"):
-        raise InputError("--replicas needs Ray Serve. Install hybridmem's `ray` extra.")
-    from hybridmem.agent import Agent
-    from hybridmem.server import app, memories
-    from hybridmem.server.replicas import running
 
     # With no model named, the one that the memories were made for is served.
     example = None if options.preset or options.model else next(iter(memories.stored(folder)), None)
@@ -118,6 +115,28 @@ def serve(
             print_json({"url": url})
         settings = uvicorn.Config(routes, access_log=False, ws="none", timeout_graceful_shutdown=_GRACE_SECONDS)
         uvicorn.Server(settings).run([listener])
+
+
+@with_options
+def mcp(
+    options: Options,
+    idle_seconds: Annotated[float, typer.Option(min=0, help="The memory sleeps after so long unused; 0 never.")] = 0,
+) -> None:
+    """Give the memory to an MCP client, as the tools remember, recall, list_notes and forget."""
+    require("mcp", "mcp")
+    config = options.resolve(options.folder)
+    folder = options.folder.absolute()
+    from hybridmem.server.mcp import serve_stdio
+
+    def load() -> "Memories":
+        from hybridmem.agent import Agent
+        from hybridmem.server.memories import OneMemory
+
+        plain = Agent.without_memory(config, options.device, options.backend, lambda stage, *_: note(stage))
+        return OneMemory(folder, plain, lambda _: config, idle_seconds, 1, _MCP_CALLS_AT_ONCE)
+
+    note(f"Serving the memory in {folder} over MCP, on standard input and output.")
+    serve_stdio(load, folder.name)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -14,11 +14,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hybridmem.errors import AuditError, HybridmemError, InputError, StaleError
 from hybridmem.server import keys
 from hybridmem.server.jobs import BusyError
+from hybridmem.server.memories import StoppedError
 
 MAX_BODY_BYTES = 32 << 20
 HEALTH = ("/health", "/healthz", "/v1/health")
 NOT_JSON = "The body must be JSON, sent with `Content-Type: application/json`."
-_STATUS = {InputError: 400, StaleError: 409, AuditError: 409, BusyError: 429, HybridmemError: 500}
+_STATUS = {InputError: 400, StaleError: 409, AuditError: 409, BusyError: 429, StoppedError: 503, HybridmemError: 500}
 _CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 _RETRY_SECONDS = 2
 
@@ -43,7 +44,7 @@ def describe(error: Exception) -> tuple[int, dict[str, Any]]:
         message = NOT_JSON
     elif isinstance(error, RequestValidationError):
         fault = error.errors()[0]
-        field = next((part for part in fault["loc"][1:] if isinstance(part, str)), None)
+        field = ".".join(part for part in map(str, fault["loc"][1:]) if part.isidentifier()) or None
         status = 400
         message = f"{field or 'The body'}: {fault['msg']}."
     elif isinstance(error, HybridmemError):

@@ -59,6 +59,10 @@ class Jobs:
         future.add_done_callback(ended)
         return future
 
+    def finish(self) -> None:
+        """Wait for the jobs that have been submitted."""
+        self._pool.shutdown()
+
     def check(self) -> None:
         """Stop this thread's job if its client has gone."""
         gone = getattr(self._own, "gone", None)

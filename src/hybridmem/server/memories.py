@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -26,7 +27,7 @@ from hybridmem.errors import HybridmemError, InputError
 from hybridmem.host import machine
 from hybridmem.host.progress import Progress
 from hybridmem.records import ForgetReport, SleepReport
-from hybridmem.server.jobs import Jobs
+from hybridmem.server.jobs import Jobs, Result
 from hybridmem.store.database import FILE_NAME
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@+-]{0,127}")
@@ -43,11 +44,8 @@ class Stopping(BaseException):
     """Ends long work when the server does. It is no failure, so nothing on the way may handle it as one."""
 
 
-@dataclass(frozen=True)
-class SleepProgress:
-    stage: str
-    done: int
-    total: int
+class StoppedError(HybridmemError):
+    """What a client is told of `Stopping`."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ class Memories:
         self._awake_since = dict.fromkeys(filter(share.has, self._stored()), time.monotonic())
         self.failures: dict[str, str] = {}
         """Why each memory's last sleep by itself failed."""
-        self.sleeping: dict[str, SleepProgress] = {}
+        self.sleeping: dict[str, dict[str, Any]] = {}
         """Where each memory that is asleep, or being rebuilt, has got to."""
         plain.runtime.progress = self._check_running
         threading.Thread(target=self._watch, daemon=True).start()
@@ -135,11 +133,24 @@ class Memories:
             self._in_use[name or ""] += 1
         try:
             yield agent
+        except Stopping:
+            raise StoppedError("The server is stopping.") from None
         finally:
             with self._lock:
                 self._in_use -= Counter([name or ""])
                 if name:
                     self._awake_since[name] = time.monotonic()
+
+    def submit(
+        self, name: str | None, work: Callable[[Agent], Result], gone: threading.Event | None = None
+    ) -> Future[Result]:
+        """Run the work on a memory, as one of the jobs."""
+
+        def run() -> Result:
+            with self.using(name) as agent:
+                return work(agent)
+
+        return self.jobs.submit(run, gone)
 
     @contextmanager
     def reporting(self, progress: Progress) -> Iterator[None]:
@@ -151,68 +162,55 @@ class Memories:
             self._own.progress = None
 
     def sleep(self, name: str, rehearse: bool = True, merge: bool = False) -> Future[SleepReport]:
-        return self._sleeper.submit(self._sleep, name, rehearse, merge)
+        def work(agent: Agent) -> SleepReport:
+            report = agent.sleep(rehearse=rehearse, merge=merge)
+            self.failures.pop(name, None)
+            return report
 
-    def erase(
-        self, name: str, ids: Sequence[str], source: str | None, matching: str | None, token: str | None
+        return self._sleeper.submit(self._asleep, name, work)
+
+    def sleep_status(self, name: str) -> dict[str, Any]:
+        return {"sleeping": self.sleeping.get(name), "sleep_failure": self.failures.get(name)}
+
+    def forget(
+        self, name: str, ids: Sequence[str], rebuild: bool = True, wait: bool = False, **selection: str | None
     ) -> ForgetReport:
-        """The words are gone when this returns, also from the conversations that are loaded."""
+        """Erase the words, also from the conversations that are loaded. `selection` is as `Agent.forget` takes it.
+
+        A new head takes its turn among the sleeps, which may be longer than a client can `wait`.
+        """
         with self.using(name) as agent:
-            report = agent.forget(*ids, source=source, matching=matching, rebuild=False, token=token)
+            erased = agent.forget(*ids, rebuild=False, **selection)
             self.live.drop(name)
-        return report
-
-    def rebuild(self, name: str, erased: ForgetReport) -> Future[ForgetReport]:
-        """Make a new head, in its turn among the sleeps, if the erasure took the old one."""
-
-        def work() -> ForgetReport:
-            with self._asleep(name):
-                return self.agent(name).rebuild(erased)
-
-        if erased.erased_versions:
-            return self._sleeper.submit(work)
-        unchanged = Future[ForgetReport]()
-        unchanged.set_result(erased)
-        return unchanged
-
-    def forget_now(
-        self, name: str, ids: Sequence[str], source: str | None = None, token: str | None = None
-    ) -> ForgetReport:
-        """Erase, for a client that cannot wait for a new head, which is made in the background."""
-        report = self.erase(name, ids, source, None, token)
-        self.rebuild(name, report).add_done_callback(partial(self._keep_failure, name))
-        return report
+            if rebuild and erased.erased_versions:
+                rebuilt = self._sleeper.submit(self._asleep, name, lambda agent: agent.rebuild(erased))
+                if wait:
+                    return rebuilt.result()
+                rebuilt.add_done_callback(partial(self._keep_failure, name))
+        return erased
 
     def stop(self) -> None:
         self._stopping.set()
         self._sleeper.shutdown(wait=False, cancel_futures=True)
         self._running.close()
 
-    def _sleep(self, name: str, rehearse: bool, merge: bool) -> SleepReport:
-        agent = self.agent(name)
-        with self._asleep(name):
-            report = agent.sleep(rehearse=rehearse, merge=merge)
-        self.failures.pop(name, None)
-        return report
-
     def _keep_failure(self, name: str, rebuild: Future[ForgetReport]) -> None:
         failure = None if rebuild.cancelled() else rebuild.exception() or rebuild.result().warning
         if failure:
             self.failures[name] = str(failure)
 
-    @contextmanager
-    def _asleep(self, name: str) -> Iterator[None]:
-        """Show the progress of a sleep or a rebuild, and set room aside for it on a GPU."""
+    def _asleep(self, name: str, work: Callable[[Agent], Result]) -> Result:
+        """Run a sleep or a rebuild, show its progress, and set room aside for it on a GPU."""
 
         def progress(stage: str, done: int, total: int) -> None:
-            self.sleeping[name] = SleepProgress(stage, done, total)
+            self.sleeping[name] = {"stage": stage, "done": done, "total": total}
 
         runtime = self.agent(name).runtime
         room = 0 if runtime.device.type == "cpu" else _SLEEP_STATES * most_bytes(runtime.reader, sys.maxsize)
         try:
             progress("Starting", 0, 1)
             with self.reporting(progress), self.live.seat(room, None, partial(self._check_running, "Waiting", 0, 1)):
-                yield
+                return work(self.agent(name))
         finally:
             del self.sleeping[name]
 

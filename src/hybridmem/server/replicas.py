@@ -21,7 +21,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hybridmem.errors import InputError
-from hybridmem.server import clients, guards, naming
+from hybridmem.server import clients, guards
 from hybridmem.server.keys import Keys
 from hybridmem.server.memories import Share
 
@@ -139,8 +139,8 @@ class _Front:
     def _replica_for(self, request: Request) -> int:
         """Without a memory, a client keeps to one replica too, unless it names one, as a scrape of /metrics does."""
         count = len(self._handles)
-        if naming.HEADER in request.headers:
-            return Share.index_of(request.headers[naming.HEADER], count)
+        if clients.HEADER in request.headers:
+            return Share.index_of(request.headers[clients.HEADER], count)
         named = request.query_params.get("replica")
         if named is None:
             return Share.index_of(request.client.host if request.client else "", count)

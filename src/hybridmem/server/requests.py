@@ -1,74 +1,85 @@
-"""The bodies that the routes take."""
+"""A request for our own model's reply, in either of OpenAI's formats."""
 
 import json
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field
 
 from hybridmem.agent.exchanges import Exchange
 from hybridmem.engine import tools
 from hybridmem.errors import InputError
-from hybridmem.host.progress import silent
 from hybridmem.model.sampling import Sampling
-from hybridmem.readers import chats, files, openai
-from hybridmem.readers.reading import Reading, listing, mapping, when
+from hybridmem.readers import openai
+from hybridmem.readers.reading import listing, mapping, when
 from hybridmem.recall import modes
 from hybridmem.records import Turn, clean_text
-from hybridmem.store import sources
 
-_DEFAULT_TOKENS = 256
 MAX_PROMPT_CHARACTERS = 2_000_000
 
 Tokens = Annotated[int, Field(ge=1, le=1 << 17)]
-ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,128}$")]
-Messages = Annotated[list[Any], Field(min_length=1, max_length=20_000)]
-PlainText = dict[Literal["type"], Literal["text"]]
+_Messages = Annotated[list[Any], Field(min_length=1, max_length=20_000)]
+_PlainText = dict[Literal["type"], Literal["text"]]
 _Stop = Annotated[str, Field(max_length=256)]
 
 
-class _Function(BaseModel):
-    name: ToolName
-    description: str | None = None
-    parameters: dict[str, Any] | None = None
+def _of_function(name: str) -> AliasChoices:
+    """Find a tool's field under `function`, as a chat has it, or at the top, as a response has it."""
+    return AliasChoices(AliasPath("function", name), name)
 
 
 class _Tool(BaseModel):
     type: Literal["function"] = "function"
-    function: _Function
+    name: str = Field(pattern=r"^[A-Za-z0-9_.:-]{1,128}$", validation_alias=_of_function("name"))
+    description: str | None = Field(None, validation_alias=_of_function("description"))
+    parameters: dict[str, Any] | None = Field(None, validation_alias=_of_function("parameters"))
+    strict: bool | None = None
 
 
-class Generation(BaseModel):
-    """What both of OpenAI's formats have. Fields that we do not know, such as `model`, change nothing."""
+def _functions(given: Any) -> Any:
+    """Pass over tools of other types, such as a provider's own."""
+    if not isinstance(given, list | None):
+        return given
+    return [tool for tool in given or [] if mapping(tool).get("type") == "function"]
 
+
+def items_of(given: Any) -> list[Any]:
+    """List the items of a response's input."""
+    return [{"role": "user", "content": given}] if given and isinstance(given, str) else listing(given)
+
+
+class Chat(BaseModel):
+    """Fields that we do not know, such as `model`, change nothing."""
+
+    default_tokens: ClassVar[int] = 256
+
+    messages: _Messages
     stream: bool | None = None
+    stream_options: dict[str, Any] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] | None = None
-    tools: list[Any] | None = None
-    parallel_tool_calls: bool | None = None
-    store: bool | None = None
-    learn: bool | None = None
-    recall: str = modes.DEFAULT
-
-
-class Chat(Generation):
-    messages: Messages
-    stream_options: dict[str, Any] | None = None
     max_tokens: Tokens | None = None
     max_completion_tokens: Tokens | None = None
     stop: _Stop | Annotated[list[_Stop], Field(max_length=16)] | None = None
     seed: int | None = None
     n: Literal[1] | None = None
     logprobs: Literal[False] | None = None
+    response_format: _PlainText | None = None
+    tools: Annotated[list[_Tool], BeforeValidator(_functions)] = []
     tool_choice: Literal["none", "auto", "required"] | _Tool | None = None
-    response_format: PlainText | None = None
+    parallel_tool_calls: bool | None = None
+    store: bool | None = None
+    learn: bool | None = None
+    recall: str = modes.DEFAULT
 
     def turns(self) -> list[Turn]:
         turns = []
         for index, item in enumerate(self.messages):
+            if mapping(item).get("type") == "item_reference":
+                raise InputError("input: An item_reference cannot be looked up here. Send the item itself.")
             turns += turns_of(item, f"Message {index + 1}")
         return turns
 
@@ -82,7 +93,7 @@ class Chat(Generation):
         if not turns or turns[-1].role not in ("user", tools.RESULT):
             raise InputError("The last message that has text must be the user's, or a tool's.")
         check_length(turns)
-        longest = self.max_completion_tokens or self.max_tokens or _DEFAULT_TOKENS
+        longest = self.max_completion_tokens or self.max_tokens or self.default_tokens
         stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
         return Exchange(
             turns,
@@ -91,28 +102,42 @@ class Chat(Generation):
             seed=secrets.randbits(32) if self.seed is None else self.seed % (1 << 63),
             stops=list(filter(None, stops)),
             said=time_of(last.time),
-            must_call=self._must_call(turns),
+            must_call=self._must_call(),
         )
 
     def _offer(self) -> list[Turn]:
-        """Tools of other types, such as a provider's own, are passed over."""
-        if self.tool_choice == "none":
-            return []
-        try:
-            found = [_Tool.model_validate(one) for one in self.tools or [] if mapping(one).get("type") == "function"]
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise InputError(f"tools: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None
-        listed = json.dumps([tool.model_dump(exclude_none=True) for tool in found], ensure_ascii=False)
-        return [Turn(tools.OFFER, _encodable(listed))] if found else []
+        offered = []
+        for tool in [] if self.tool_choice == "none" else self.tools:
+            function = tool.model_dump(exclude={"type", "strict"}, exclude_none=True)
+            offered.append({"type": "function", "function": function})
+        return [Turn(tools.OFFER, _encodable(json.dumps(offered, ensure_ascii=False)))] if offered else []
 
-    def _must_call(self, turns: list[Turn]) -> str | None:
+    def _must_call(self) -> str | None:
         if self.tool_choice in (None, "none", "auto"):
             return None
-        name = self.tool_choice.function.name if isinstance(self.tool_choice, _Tool) else ""
-        if not any(name in ("", tool["function"]["name"]) for tool in tools.offered(turns)):
+        name = self.tool_choice.name if isinstance(self.tool_choice, _Tool) else ""
+        if not any(name in ("", tool.name) for tool in self.tools):
             raise InputError("tool_choice requires a tool that is not among the tools.")
         return name
+
+
+class _Text(BaseModel):
+    format: _PlainText | None = None
+
+
+class Response(Chat):
+    # Agent SDKs set no limit, and take a reply that was cut short for a failure.
+    default_tokens: ClassVar[int] = 1024
+
+    messages: Annotated[_Messages, BeforeValidator(items_of)] = Field(alias="input")
+    max_tokens: Tokens | None = Field(None, alias="max_output_tokens")
+    instructions: str | None = None
+    previous_response_id: str | None = None
+    text: _Text | None = None
+    top_logprobs: Literal[0] | None = None
+    background: Literal[False] | None = None
+    conversation: None = None
+    prompt: None = None
 
 
 def check_length(turns: Sequence[Turn]) -> None:
@@ -166,67 +191,3 @@ def _result(item: dict[str, Any], where: str) -> str:
         return openai.message({"role": "user", "content": item.get("content")}, where).text
     except InputError:
         return json.dumps(item["content"], ensure_ascii=False)
-
-
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Learn(_Strict):
-    text: str | None = None
-    """The content of any file that `learn` reads."""
-    messages: list[Any] | None = None
-    source: Annotated[str, Field(min_length=1, max_length=1000)] = "upload"
-    relearn: bool = False
-
-    @property
-    def characters(self) -> int:
-        return len(self.text or json.dumps(self.messages, ensure_ascii=False))
-
-    def reading(self) -> Reading:
-        source = clean_text(self.source)
-        found = Reading()
-        if (self.text is None) == (self.messages is None):
-            raise InputError("Give either text or messages.")
-        if self.messages is not None:
-            found.add(chats.from_messages(self.messages, source))
-        else:
-            found.add(files.read(clean_text(self.text or "").encode(), source, silent))
-        if not found.episodes:
-            raise InputError("There is nothing to learn in this.")
-        return found
-
-
-class Sleep(_Strict):
-    rehearse: bool = True
-    merge: bool = False
-
-
-class Remember(_Strict):
-    text: str
-    date: str | None = None
-    replaces: str | None = None
-
-
-class Context(_Strict):
-    text: Annotated[str, Field(max_length=MAX_PROMPT_CHARACTERS)]
-    max_tokens: Tokens | None = None
-
-
-class Rollback(_Strict):
-    version: int | str
-
-
-class Restore(_Strict):
-    ids: list[str] = []
-
-
-class Plan(_Strict):
-    ids: list[str] = []
-    matching: str | None = None
-    source: Annotated[str, AfterValidator(sources.named_remotely)] | None = None
-
-
-class Forget(Plan):
-    rebuild: bool = True
-    token: str | None = None

@@ -72,7 +72,7 @@ function rollBack(version, back = true) {
     const found = await get("changes", { old: "head", new: version });
     async function submit() {
       try {
-        await post("move", { version, head: found.from ?? 0 });
+        await post("rollback", { version, head: found.from ?? 0 });
       } catch (error) {
         if (error.status === 409) return preview(true);
         throw error;
