@@ -1,7 +1,9 @@
 """lm-eval's own command, with a `hybridmem` model. Importing this registers the model."""
 
 import json
+import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,7 @@ from hybridmem.agent.runtime import Runtime
 from hybridmem.config import resolve
 from hybridmem.engine.session import read_long
 from hybridmem.errors import InputError
-from hybridmem.eval.report import progress_lines
-from hybridmem.host.progress import silent
+from hybridmem.host.progress import in_lines, silent
 from hybridmem.model.decode import Row
 from hybridmem.model.read import read
 from hybridmem.model.sampling import Sampling, choose
@@ -27,7 +28,7 @@ from hybridmem.store.memory import Memory
 _CHAT = "\ue000"
 # lm-eval's names for the length of a reply, in its order of precedence.
 _LIMITS = ("max_gen_toks", "max_new_tokens", "max_tokens", "max_completion_tokens")
-_progress = progress_lines()
+_progress = in_lines(partial(print, file=sys.stderr))
 
 
 @register_model("hybridmem")

@@ -73,11 +73,9 @@ class Bench:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """The run's model, settings and device, as `Agent` takes them."""
 
-    def agent(self, memory: str | Path | None, settings: Mapping[str, Any] | None = None) -> Agent:
+    def agent(self, memory: str | Path) -> Agent:
         """Open the memory of that name in `scratch`, or at that full path, on a new copy of the models."""
-        arguments = dict(self.arguments)
-        arguments["settings"] = {**arguments.get("settings", {}), **(settings or {})}
-        return Agent(None if memory is None else self.scratch / memory, progress=self.runtime.progress, **arguments)
+        return Agent(self.scratch / memory, progress=self.runtime.progress, **self.arguments)
 
     def option(self, name: str, default: Value) -> Value:
         """Read an `--option`, in the type of its default."""

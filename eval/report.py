@@ -1,30 +1,14 @@
-"""A run's results as a Markdown table and as a plot, and its progress as plain lines."""
+"""A run's results as a Markdown table and as a plot."""
 
-import io
 import math
-import sys
 from collections import defaultdict
 from typing import Any
 
-from hybridmem.host.progress import Progress
+from hybridmem.host import plots
 
 INTERVALS = "In brackets are 95% intervals: Wilson's where each score is 0 or 1, and else the bootstrap's."
 
 Result = dict[str, Any]
-
-
-def progress_lines() -> Progress:
-    """Print a line for each quarter of a stage. Unlike a bar, it starts no thread."""
-    last = ""
-
-    def show(stage: str, done: int, total: int) -> None:
-        nonlocal last
-        line = f"{stage}: {4 * done // max(total, 1) * 25}%"
-        if line != last:
-            print(line, file=sys.stderr)
-        last = line
-
-    return show
 
 
 def grid(report: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
@@ -63,8 +47,6 @@ def markdown(report: dict[str, Any]) -> str:
 
 def plot(report: dict[str, Any]) -> bytes:
     """Draw a panel for each metric. Those named `metric@N` share one, as curves against N."""
-    from matplotlib.figure import Figure
-
     panels: dict[str, list[Result]] = defaultdict(list)
     for result in report["results"]:
         name, _, size = result["metric"].partition("@")
@@ -74,7 +56,7 @@ def plot(report: dict[str, Any]) -> bytes:
             panels[result["metric"]].append(result)
     columns = min(3, len(panels))
     rows = math.ceil(len(panels) / columns)
-    figure = Figure(figsize=(4.4 * columns, 3 * rows), layout="constrained")
+    figure = plots.figure(4.4 * columns, 3 * rows)
     for number, (title, results) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.set_title(title, parse_math=False, fontsize=10)
@@ -82,9 +64,7 @@ def plot(report: dict[str, Any]) -> bytes:
             points = [result for result in results if result["system"] == system["system"]]
             if points:
                 _draw(axes, points, system["system"].replace("$", ""), f"C{index}")
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()
+    return plots.png(figure)
 
 
 def _draw(axes: Any, points: list[Result], label: str, color: str) -> None:

@@ -1,7 +1,6 @@
 """The supervised loop for a LoRA, its checkpoints, and the record of a run."""
 
 import hashlib
-import io
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +15,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from hybridmem.errors import HybridmemError
+from hybridmem.host import plots
 from hybridmem.host.files import write_atomically
 from hybridmem.host.progress import Progress
 from hybridmem.weights import LowRank
@@ -98,13 +98,9 @@ def finished(out: Path, job: str, recipe: Mapping[str, Any]) -> dict[str, Any] |
 
 
 def plot(runs: Mapping[str, Sequence[float]]) -> bytes:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(5 * len(runs), 3.5), layout="constrained")
+    figure = plots.figure(5 * len(runs), 3.5)
     for axes, (job, losses) in zip(figure.subplots(1, len(runs), squeeze=False)[0], runs.items(), strict=True):
         axes.plot(losses, color="0.8", linewidth=0.5)
         axes.plot([fmean(losses[max(step + 1 - _SMOOTHED_OVER, 0) : step + 1]) for step in range(len(losses))])
         axes.set(title=job, xlabel="Step", ylabel=f"Each step, and the mean of {_SMOOTHED_OVER}")
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130)
-    return image.getvalue()
+    return plots.png(figure)

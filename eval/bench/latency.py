@@ -1,6 +1,5 @@
 """The hybrid against the window alone, full attention and llama.cpp, at each length."""
 
-import io
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,7 +14,7 @@ from hybridmem.config import Config, from_preset, presets
 from hybridmem.errors import InputError
 from hybridmem.eval.bench import engines, flops, gpu_table, peer, trial
 from hybridmem.eval.bench.trial import DoesNotFitError, Trial
-from hybridmem.host import init_files, machine, shapes
+from hybridmem.host import init_files, machine, plots, shapes
 from hybridmem.host.progress import Progress
 from hybridmem.kernels import ops
 from hybridmem.model import loading
@@ -99,9 +98,7 @@ def measure(
 
 def plot(report: dict[str, Any]) -> bytes:
     """Draw a report as a PNG."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    figure = plots.figure(11, 3.6)
     lengths = sorted({row["length"] for row in report["rows"]})
     for axes, (label, key, convert) in zip(figure.subplots(1, 3), _PANELS, strict=True):
         for number, system in enumerate((*SYSTEMS, *peer.SYSTEMS)):
@@ -122,9 +119,7 @@ def plot(report: dict[str, Any]) -> bytes:
     if figure.axes[1].lines:
         figure.axes[1].legend(frameon=False, fontsize="small")
     figure.suptitle(f"{report['model']}, window {report['window']}, on {report['device']}", parse_math=False)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()
+    return plots.png(figure)
 
 
 def _row(plan: Trial, config: Config, shape: Any, dtype: torch.dtype, earlier: Sequence[Row]) -> Row:

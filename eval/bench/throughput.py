@@ -1,6 +1,5 @@
 """Times many sessions at once: each reads a context of its own, and then they all write a reply."""
 
-import io
 import json
 import tempfile
 import time
@@ -25,7 +24,7 @@ from hybridmem.engine.conversation import Conversation, Usage
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.eval.bench import engines, peer
 from hybridmem.eval.serving import serving
-from hybridmem.host import machine, shapes
+from hybridmem.host import machine, plots, shapes
 from hybridmem.host.progress import Progress
 from hybridmem.model import state as states
 from hybridmem.model.calibration import with_stand_in_statistics
@@ -100,12 +99,10 @@ def measure(
 
 def plot(report: Report) -> bytes:
     """Draw tokens a second against sessions as a PNG, with a panel for each length."""
-    from matplotlib.figure import Figure
-
     rows = report["rows"]
     lengths = sorted({row["length"] for row in rows})
     counts = sorted({row["sessions"] for row in rows})
-    figure = Figure(figsize=(4.5 * len(lengths), 3.6), layout="constrained")
+    figure = plots.figure(4.5 * len(lengths), 3.6)
     for length, axes in zip(lengths, figure.subplots(1, len(lengths), sharey=True, squeeze=False)[0], strict=True):
         for name in dict.fromkeys(row["system"] for row in rows):
             own = [row for row in rows if (row["system"], row["length"]) == (name, length)]
@@ -117,9 +114,7 @@ def plot(report: Report) -> bytes:
     figure.axes[0].set(ylabel="Tokens a second, in all", ylim=(0, None))
     figure.axes[-1].legend(frameon=False, fontsize="small")
     figure.suptitle(f"{report['model']} on {report['device']}", parse_math=False, fontsize=10)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()
+    return plots.png(figure)
 
 
 def _open(name: str, runtime: Runtime, device: str, backend: str, stack: ExitStack, read_once: bool) -> System:
@@ -130,8 +125,8 @@ def _open(name: str, runtime: Runtime, device: str, backend: str, stack: ExitSta
         return partial(_in_lockstep, lambda longest, count: engines.Stock(runtime.base), False)
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hybridmem-bench-")))
     if name == "server":
-        server = stack.enter_context(serving(scratch, runtime.config, device, backend, "--max-queue=256"))
-        return partial(_over_http, runtime, f"http://127.0.0.1:{server.port}/v1", server.key)
+        url, key = stack.enter_context(serving(scratch, runtime.config, device, backend, "--max-queue=256"))
+        return partial(_over_http, runtime, url, key)
     peer.require(runtime.device)
     path = scratch / "model.gguf"
     peer.write(runtime.base, runtime.config.dtype, path)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from hybridmem.cli.output import TimeLeft
+from hybridmem.host.progress import TimeLeft
 from support import DATA
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -42,6 +42,16 @@ def test_a_memory_s_life_in_json(run, tmp_path):
     base = run(*score, "--plot", tmp_path / "loss.png")
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
     assert run(*score, "--memory", tmp_path / "memory")["loss"] < base["loss"]
+
+
+def test_a_score_s_table_fits_a_screen_and_averages_to_the_whole(run, tmp_path):
+    (tmp_path / "text.txt").write_text("My kite is red. " * 20)
+    _, _, *lines, whole = run("score", tmp_path / "text.txt", "--preset=tiny", "--mode=window").splitlines()
+    rows = [list(map(float, line.split())) for line in lines]
+    assert 8 < len(rows) <= 16
+    loss, *_, tokens, _ = whole.split()
+    total = sum((end - start) * mean for start, end, mean in rows)
+    assert total / (int(tokens) - 1) == pytest.approx(float(loss), abs=1e-3)
 
 
 def test_tables_show_users_text_as_text(run, chat_file):

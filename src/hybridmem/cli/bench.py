@@ -1,9 +1,8 @@
-"""The `bench` commands that time the model and the server. Those that time a memory are in `measurements`."""
+"""The `bench` commands that time the model. Those that time a memory or the server are in `measurements`."""
 
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,11 +10,10 @@ from typing import Annotated, Any
 import typer
 
 from hybridmem.cli import measurements
-from hybridmem.cli.evaluate import names, require, writing_to
-from hybridmem.cli.options import Options, with_options
+from hybridmem.cli.evaluate import names, writing_to
+from hybridmem.cli.options import Options, require, with_options
 from hybridmem.cli.output import note, plain, print_json, print_table, show_progress
 from hybridmem.cli.train import training_config
-from hybridmem.config import TINY
 from hybridmem.errors import HybridmemError, InputError
 from hybridmem.host.files import write_atomically
 
@@ -227,39 +225,6 @@ def _print_training(report: Report) -> None:
     columns = {"Back end": "{backend}", "Tokens/s": "{tokens_per_s:,.0f}", "Peak GiB": "{peak_gib:.2f}"}
     _print_rows(report, report["rows"], columns | {"Gain over sdpa": "{speedup:.2f}", "": "{error}"})
     print(f"A step has {report['train']['batch']} x {report['sequence_tokens']:,} tokens.")
-
-
-@app.command()
-@with_options
-def server(
-    options: Options,
-    clients: Annotated[int, typer.Option(min=1, max=256, help="In all, each with its own memory.")] = 32,
-    abandoning: Annotated[int, typer.Option(min=0, help="Those that send 100 KB and hang up, over and over.")] = 8,
-    rounds: Annotated[int, typer.Option(min=1, help="Short requests that each of the others times.")] = 10,
-) -> None:
-    """Time a server's short requests, alone and beside abandoned large ones. The default preset here is tiny."""
-    if abandoning >= clients:
-        raise InputError("--abandoning must be less than --clients.")
-    named = options.preset or options.model or options.config
-    config = (options if named else replace(options, preset=TINY)).resolve(None)
-    from hybridmem.eval.bench import server as bench
-
-    with show_progress() as progress:
-        report = bench.measure(config, options.device, options.backend, clients, abandoning, rounds, progress)
-    (print_json if options.json else _print_server)(report)
-    if report["lost"] or report["repeated"] or report["mixed"]:
-        raise HybridmemError("The server lost or repeated an exchange, or stored one in another's memory.")
-
-
-def _print_server(report: dict[str, Any]) -> None:
-    titles = {"alone": "alone", "beside": f"beside {report['abandoning']} who abandon"}
-    rows = [(title, *report[key].values()) for key, title in titles.items()]
-    print_table(["Short requests", "Count", "Median s", "p95 s"], rows)
-    print(
-        "The p95 is {p95_ratio:.2f} times as long. Exchanges lost: {lost}; stored twice: {repeated}; in another's "
-        "memory: {mixed}.\nOf {large_sent} large requests, {large_stored} were stored. The server was idle "
-        "{seconds_to_idle:.1f} s after the last.".format(**report)
-    )
 
 
 def _run(

@@ -1,6 +1,5 @@
 """The whole story in a few minutes: it learns as it reads, sleeps, remembers in a new process, and forgets."""
 
-import io
 import json
 import subprocess
 import sys
@@ -18,7 +17,7 @@ from hybridmem import texts
 from hybridmem.cli.options import Options, with_options
 from hybridmem.cli.output import plain, print_json, print_table, show_progress
 from hybridmem.errors import HybridmemError, InputError
-from hybridmem.host.files import write_atomically
+from hybridmem.host import plots
 from hybridmem.store.memory import Memory
 
 if TYPE_CHECKING:
@@ -142,9 +141,7 @@ def _prefill(options: Options, agent: "Agent") -> dict[str, Any]:
 
 
 def _draw(results: dict[str, Any], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(11, 3.3), layout="constrained")
+    figure = plots.figure(11, 3.3)
     reading, sequel, prefill = figure.subplots(1, 3)
     ends, off, on = zip(*results["reading"], strict=True)
     reading.plot(ends, [still - learning for still, learning in zip(off, on, strict=True)], marker="o")
@@ -157,12 +154,7 @@ def _draw(results: dict[str, Any], path: Path) -> None:
     prefill.plot(ends, full, marker="o", label="full attention")
     prefill.set(title="Prefill", xlabel="Tokens read", ylabel="ms a token", ylim=(0, None))
     prefill.legend()
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    try:
-        write_atomically(path, image.getvalue(), private=False)
-    except OSError as error:
-        raise HybridmemError(f"Cannot write {path}: {error.strerror}.") from error
+    plots.write(path, figure)
 
 
 def _say(options: Options, *lines: str) -> None:

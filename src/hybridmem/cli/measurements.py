@@ -1,16 +1,17 @@
-"""The `bench` commands that measure a memory. Each makes its own, and reads none of the user's."""
+"""The `bench` commands that measure a memory or the server. None reads a memory of the user's."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hybridmem.cli.evaluate import agent_arguments, names
-from hybridmem.cli.options import Options, with_options
+from hybridmem.cli.options import Options, require, with_options
 from hybridmem.cli.output import print_json, print_table, show_progress
-from hybridmem.errors import InputError
+from hybridmem.config import TINY
+from hybridmem.errors import HybridmemError, InputError
 
 if TYPE_CHECKING:
     from hybridmem.eval.protocol import Bench
@@ -88,24 +89,46 @@ def crashes(
     _run(options, lambda bench: measure(bench, kills, list(filter(None, [format_1, format_2]))), forks=True)
 
 
-COMMANDS = (precision, notes, growth, forgetting, crashes)
+@with_options
+def server(
+    options: Options,
+    clients: Annotated[int, typer.Option(min=1, max=256, help="In all, each with its own memory.")] = 32,
+    abandoning: Annotated[int, typer.Option(min=0, help="Those that send 100 KB and hang up, over and over.")] = 8,
+    rounds: Annotated[int, typer.Option(min=1, help="Short requests that each of the others times.")] = 10,
+) -> None:
+    """Time a server's short requests, alone and beside abandoned large ones. The default preset here is tiny."""
+    require("server", "httpx")
+    if abandoning >= clients:
+        raise InputError("--abandoning must be less than --clients.")
+    if not (options.preset or options.model or options.config):
+        options = replace(options, preset=TINY)
+    from hybridmem.eval.bench.server import measure
+
+    figures = _run(options, lambda bench: measure(bench, clients, abandoning, rounds))
+    if figures["lost"] or figures["repeated"] or figures["mixed"]:
+        raise HybridmemError("The server lost or repeated an exchange, or stored one in another's memory.")
+
+
+COMMANDS = (precision, notes, growth, forgetting, crashes, server)
 
 
 def _run(
     options: Options, work: Callable[["Bench"], dict[str, Any]], keep: Path | None = None, forks: bool = False
-) -> None:
-    from hybridmem.eval import report, runner
+) -> dict[str, Any]:
+    from hybridmem.eval import runner
 
     # A progress bar has a thread, and a process with threads cannot safely fork.
-    with nullcontext(report.progress_lines()) if forks else show_progress() as progress:
+    with show_progress(bar=not forks) as progress:
         figures = runner.measure(work, agent_arguments(options), progress, keep)
     if options.json:
-        return print_json(figures)
+        print_json(figures)
+        return figures
     del figures["versions"]
     tables = [figures.pop(key) for key, value in list(figures.items()) if isinstance(value, list) and value]
     print_table(["Figure", "Value"], _flat(figures))
     for rows in tables:
         print_table(list(rows[0]), [list(map(_shown, row.values())) for row in rows])
+    return figures
 
 
 def _flat(figures: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
 from rich import box, progress
@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hybridmem.host.progress import Progress
+from hybridmem.host.progress import Progress, TimeLeft, in_lines
 from hybridmem.records import REFUSAL, Answer
 
 
@@ -70,64 +70,26 @@ def print_notes(notes: Iterable[Mapping[str, Any]]) -> None:
     print_table(["Note", "Date", "Text"], rows)
 
 
-@dataclass
-class _Stage:
-    began: float
-    done_at_first: int
-    done: int
-    total: int
-
-
-class TimeLeft:
-    """Projects each stage's end from its pace. Stages nest, so the latest end is the one to wait for."""
-
-    def __init__(self) -> None:
-        self._stages: dict[str, _Stage] = {}
-        self._ends: dict[str, float] = {}
-
-    def after(self, name: str, done: int, total: int, now: float) -> str:
-        stage = self._stages.get(name)
-        if stage is None or stage.total != total or done < stage.done or done == stage.done_at_first:
-            self._stages[name] = _Stage(now, done, done, total)
-            self._ends[name] = now
-        else:
-            stage.done = done
-            seconds_a_unit = (now - stage.began) / (done - stage.done_at_first)
-            self._ends[name] = now + seconds_a_unit * (total - done)
-
-        left = max(self._ends.values()) - now
-        if left < 1:
-            return ""
-        return f"about {left:.0f} s left" if left < 90 else f"about {left / 60:,.0f} min left"
-
-
 @contextmanager
-def show_progress() -> Iterator[Progress]:
-    """Show a bar on a terminal. Anywhere else, print a line for each stage and for each quarter of it."""
+def show_progress(bar: bool = True) -> Iterator[Progress]:
+    """Show a bar on a terminal, and lines anywhere else."""
     console = Console(stderr=True)
+    if not (bar and console.is_terminal):
+        yield in_lines(note)
+        return
     columns = (
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.TimeElapsedColumn(),
         progress.TextColumn("{task.fields[left]}"),
     )
-    # What is printed meanwhile goes above the bar, unless it is meant for a pipe.
-    bar = progress.Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty()
-    )
-    task = bar.add_task("Starting", total=None, left="")
     time_left = TimeLeft()
-    printed = ("", 0)
+    # What is printed meanwhile goes above the bar, unless it is meant for a pipe.
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as shown:
+        task = shown.add_task("Starting", total=None, left="")
 
-    def report(stage: str, done: int, total: int) -> None:
-        nonlocal printed
-        left = time_left.after(stage, done, total, time.monotonic())
-        bar.update(task, description=plain(stage), completed=done, total=total, left=left)
-        quarter = 4 * done // max(total, 1)
-        if not console.is_terminal and printed != (stage, quarter):
-            line = f"{stage}: {done / total:.0%}" if done else stage
-            note(f"{line}, {left}" if left else line)
-        printed = (stage, quarter)
+        def report(stage: str, done: int, total: int) -> None:
+            left = time_left.after(stage, done, total, time.monotonic())
+            shown.update(task, description=plain(stage), completed=done, total=total, left=left)
 
-    with bar:
         yield report

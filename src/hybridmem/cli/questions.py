@@ -1,19 +1,21 @@
 """Commands that use a memory without changing it."""
 
-import io
-from importlib.util import find_spec
+import math
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated
 
 import typer
 
-from hybridmem.cli.options import Options, RecallFrom, with_options
+from hybridmem.cli.options import Options, RecallFrom, require, with_options
 from hybridmem.cli.output import note, note_sources, plain, print_json, print_table, show_progress
-from hybridmem.errors import HybridmemError, InputError
-from hybridmem.host.files import write_atomically
+from hybridmem.errors import InputError
+from hybridmem.host import plots
 from hybridmem.readers.decoding import read_text
 from hybridmem.recall import modes
 from hybridmem.records import Score
+
+_MOST_ROWS = 16
 
 
 @with_options
@@ -55,8 +57,8 @@ def score(
     plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Also draw the loss by position.")] = None,
 ) -> None:
     """Measure the loss along a text. A memory is used only if --memory is given."""
-    if plot and not find_spec("matplotlib"):
-        raise InputError("--plot needs matplotlib. Install it, or hybridmem's `plot` extra.")
+    if plot:
+        require("plot", "matplotlib")
     text = read_text(file)
     with show_progress() as progress:
         agent = options.agent(options.memory, progress)
@@ -66,25 +68,28 @@ def score(
     if options.json:
         print_json(result)
     else:
-        rows = [(part["start"], part["end"], f"{part['loss']:.4f}") for part in result.by_position]
-        print_table(["From", "To", "Loss"], rows)
+        print_table(["From", "To", "Loss"], _rows(result))
         print(f"{result.loss:.4f} nats a token over {result.tokens} tokens.")
     if plot:
         _draw(result, f"{file.name}, {mode}", plot)
 
 
-def _draw(result: Score, title: str, path: Path) -> None:
-    from matplotlib.figure import Figure
+def _rows(result: Score) -> list[tuple[int, int, str]]:
+    """Join neighbouring stretches, so that the table fits a screen."""
+    size = math.ceil(len(result.by_position) / _MOST_ROWS)
+    rows = []
+    for first in range(0, len(result.by_position), size):
+        parts = result.by_position[first : first + size]
+        loss = fmean([part["loss"] for part in parts], [part["end"] - part["start"] for part in parts])
+        rows.append((parts[0]["start"], parts[-1]["end"], f"{loss:.4f}"))
+    return rows
 
-    figure = Figure(figsize=(7, 3.5), layout="constrained")
+
+def _draw(result: Score, title: str, path: Path) -> None:
+    figure = plots.figure(7, 3.5)
     axes = figure.subplots()
     edges = [part["start"] for part in result.by_position] + [result.tokens]
     axes.stairs([part["loss"] for part in result.by_position], edges, baseline=None, linewidth=1.5)
     axes.set(xlabel="Position (tokens)", ylabel="Loss (nats a token)")
     axes.set_title(plain(title), parse_math=False)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130)
-    try:
-        write_atomically(path, image.getvalue())
-    except OSError as error:
-        raise HybridmemError(f"Cannot write {path}: {error.strerror}.") from error
+    plots.write(path, figure)
