@@ -153,8 +153,6 @@ class Note:
     episode: str
     date: str
     """When it was said, or else when it was stored."""
-    current: bool = True
-    """False once the user has corrected it, or has deleted it from its file."""
     kind: str = "fact"
     speaker: str = ""
     """Who said it, in a transcript."""
@@ -163,10 +161,6 @@ class Note:
     """Where it stands in that turn."""
     role: str = "user"
     """user, assistant or document. A reply can be searched and forgotten, but is no fact about the user."""
-    before: str = ""
-    """The line before it, with who said that, unless it is no longer current."""
-    corrects: str = ""
-    """The text of the note that it was given to correct."""
     name: str = ""
     """The name of a definition, or the label of a line, as in "Password: ..."."""
     title: str = ""
@@ -176,6 +170,12 @@ class Note:
     number: int = 0
     """Its place among all notes, in the order that they were stored."""
     rolled_back: bool = False
+    current: bool = True
+    """False once the user has corrected it, or has deleted it from its file."""
+    before: str = ""
+    """The line before it, with who said that, unless it is no longer current."""
+    corrects: str = ""
+    """The text of the note that it was given to correct."""
 
     @property
     def end(self) -> int:

@@ -239,10 +239,13 @@ def test_a_short_line_stays_forgotten_when_its_neighbours_change(agent, line):
     assert not agent.search(word)
 
 
-def test_a_short_line_stays_forgotten_when_its_file_is_renamed_and_then_edited(agent):
+@pytest.mark.parametrize("learned_between", [True, False])
+def test_a_short_line_stays_forgotten_when_its_file_is_renamed_and_edited(agent, learned_between):
     agent.learn(write("a.txt", "The kiln is old.", "Quill", "The shed is blue."))
     agent.forget(note_on(agent, "Quill"))
-    agent.learn(Path("a.txt").rename("b.txt"))
+    Path("a.txt").rename("b.txt")
+    if learned_between:
+        agent.learn("b.txt")
     agent.learn(write("b.txt", "The kiln is new.", "Quill", "The shed is blue."))
     assert not agent.search("Quill")
 

@@ -7,7 +7,7 @@ import pytest
 from hybridmem import Agent
 from hybridmem.config import from_preset
 from hybridmem.records import DOCUMENT, Episode, Skipped, Turn
-from hybridmem.store import archive, erasure, planning, search, sweeping
+from hybridmem.store import archive, erasure, search, sweeping
 from hybridmem.store.memory import Identity, Memory
 from support import snapshot
 
@@ -62,7 +62,7 @@ def stored(memory):
 
 
 def forget(memory, text):
-    erasure.erase(memory, planning.Request(matching=text))
+    erasure.erase(memory, erasure.Request(matching=text))
     sweeping.sweep(memory)
 
 
@@ -185,7 +185,7 @@ def test_what_was_forgotten_is_known_however_it_is_sent(memory, sent, stays):
 def test_a_short_turn_is_forgotten_only_where_it_was_said(memory):
     secret = chat("Should I tell them about the debt?", "yes", "ok")
     for episode in (secret, tiny := document("Biscuit", "pet.txt")):
-        erasure.erase(memory, planning.Request([memory.archive.add(episode, "file").id]))
+        erasure.erase(memory, erasure.Request([memory.archive.add(episode, "file").id]))
     for episode in (secret, tiny, document("Biscuit", "copy.txt")):
         assert "forgotten" in memory.archive.add(episode, "file").reason
     innocent = ["Shall I book the train?", "yes", "I leave at nine.", "ok"]

@@ -53,11 +53,25 @@ def test_the_notes_that_stay_stand_where_they_are_said_to(text, gone, code):
     episode = document(text, code=code)
     notes = cutting.cut(episode)
     kept = [note for at, note in enumerate(notes) if at not in gone]
-    rest, remnants = cutting.without(episode, kept, [note for at, note in enumerate(notes) if at in gone])
-    moved = [(note, shift) for remnant in remnants for run, shift in remnant.runs for note in run]
-    assert [note for note, _ in moved] == kept
-    for note, shift in moved:
-        assert rest.turns[0].content.startswith(note.text, note.start + shift)
+    rest, places, _ = cutting.without(episode, notes, set(notes) - set(kept))
+    for note, (turn, start) in zip(kept, places, strict=True):
+        assert rest.turns[turn].content.startswith(note.text, start)
+    for word in ("4410", "why", "猫"):
+        assert sum(turn.content.count(word) for turn in rest.turns) == sum(note.text.count(word) for note in kept)
+
+
+@pytest.mark.parametrize(
+    ("text", "rest"),
+    [
+        ("Ann: Go. Hi.\nBo: No.\nAnn: Go.\nBo: Why?", "Ann: Hi.\nBo: No.\nBo: Why?"),
+        ("- Go.\n\n1. Hi. Go. No.\n2. Go.", "1. Hi. No."),
+        ("Hi.\n\n---\n\nGo.\nNo. Go.\n\nWhy?\n---", "Hi.\n\n---\n\nNo.\n\nWhy?\n---"),
+    ],
+)
+def test_a_line_keeps_its_bullet_and_speaker_for_as_long_as_it_has_words(text, rest):
+    notes = cutting.cut(document(text))
+    lost = [note for note in notes if note.text == "Go."]
+    assert cutting.without(document(text), notes, lost).episode.turns[0].content == rest
 
 
 def test_speakers_take_turns_and_a_heading_is_no_speaker():

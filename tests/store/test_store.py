@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hybridmem import Agent, HybridmemError, InputError
 from hybridmem.config import from_preset
 from hybridmem.records import Audit, Decision, Episode, Snapshot, Turn, clean_text
-from hybridmem.store import blobs, planning, search
+from hybridmem.store import blobs, erasure, search
 from hybridmem.store.memory import Identity, Memory
 from hybridmem.store.versions import VersionRecord
 from support import snapshot
@@ -151,9 +151,9 @@ def test_a_first_write_that_was_cut_short_is_no_damage(tmp_path):
 @pytest.mark.parametrize("source", ["~$notes.txt", "a\0b", "~nobody-of-this-name/x", "x" * 5000, "\udcff"])
 def test_a_source_that_is_no_path_is_matched_as_a_name(tmp_path, source):
     add(memory := Memory(tmp_path), "one")
-    assert planning.plan(memory, planning.Request(source=source)).losses == []
+    assert erasure.plan(memory, erasure.Request(source=source)).losses == []
     named = memory.archive.add(Episode(clean_text(source), (Turn("user", "two"),)), "file")
-    assert [loss.id for loss in planning.plan(memory, planning.Request(source=source)).losses] == [named.id]
+    assert [loss.id for loss in erasure.plan(memory, erasure.Request(source=source)).losses] == [named.id]
 
 
 @pytest.mark.parametrize("mode", ["read", "write"])

@@ -18,7 +18,7 @@ from hybridmem.engine.loop import MOST_ROWS
 from hybridmem.errors import InputError
 from hybridmem.host.progress import Progress, silent
 from hybridmem.model.loading import choose_device
-from hybridmem.recall import modes
+from hybridmem.recall import modes, rarity
 from hybridmem.records import (
     Answer,
     Context,
@@ -39,7 +39,7 @@ from hybridmem.records import (
 )
 from hybridmem.sleep import gates
 from hybridmem.sleep.replay import REPLAYED_TOKENS
-from hybridmem.store import planning, search, sources, views
+from hybridmem.store import erasure, search, sources, views
 from hybridmem.store.memory import Memory
 
 PathLike = str | os.PathLike[str]
@@ -270,7 +270,7 @@ class Agent:
 
     def plan_forget(self, *ids: str, source: PathLike | None = None, matching: str | None = None) -> ForgetPlan:
         """List every place from which `forget` would erase something. Nothing is changed."""
-        return planning.plan(self.memory, forgetting.request(self.runtime, ids, source, matching))
+        return erasure.plan(self.memory, erasure.Request(ids, source, matching, rarity.choose(self.config.notes)))
 
     def forget(
         self,
@@ -284,8 +284,8 @@ class Agent:
 
         With the `token` of a plan, it erases nothing if the plan would now be another.
         """
-        runtime = self.runtime
-        report = forgetting.erase(runtime.memory, forgetting.request(runtime, ids, source, matching), token)
+        request = erasure.Request(ids, source, matching, rarity.choose(self.config.notes))
+        report = forgetting.erase(self.memory, request, token)
         return self.rebuild(report) if rebuild else report
 
     def rebuild(self, erased: ForgetReport) -> ForgetReport:

@@ -36,7 +36,8 @@ def learn(
     for root in roots.values():
         for old, new in sources.locate(memory.database, root).items():
             sources.move(memory.database, old, new)
-    if origin == "again" and marks.give_up_other_keys(memory.database):
+    kept = marks.of(memory.database)
+    if origin == "again" and kept and kept.give_up_other_keys():
         report.warnings.append("What this memory forgot with another key can be learned again from now on.")
     seen = Counter[str]()
     for done, episode in enumerate(episodes):

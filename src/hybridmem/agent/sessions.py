@@ -54,11 +54,11 @@ class Session:
     def resume(cls, runtime: Runtime, recall: str, name: str) -> "Session":
         journal = runtime.memory.journal
         name = runtime.memory.archive.resolve(name)
-        lock = journal.claim(name) if journal.draft(name) else None
-        draft = journal.draft(name)
-        if lock is None or draft is None:
+        seed = journal.seed(name)
+        lock = None if seed is None else journal.claim(name)
+        if seed is None or journal.seed(name) is None:
             raise InputError(f"{name} is not an open session. `hybridmem log` lists those.")
-        session = cls(runtime, recall, draft.seed, draft.turns)
+        session = cls(runtime, recall, seed, journal.turns(name))
         session.id = name
         session._lock = lock
         session._load()
@@ -135,7 +135,7 @@ class Session:
         other._conversation = self._conversation
         other._read = self._read
         other._fetched = list(self._fetched)
-        other._record(0)
+        other._record(0, parent=self.id)
         return other
 
     def close(self) -> EpisodeSummary | None:
@@ -203,13 +203,13 @@ class Session:
             self.last = noted[0] if noted else Answer(said.content, text, False, [])
             self._record(number)
 
-    def _record(self, first: int) -> None:
+    def _record(self, first: int, parent: str | None = None) -> None:
         """Write the turns from number `first`. The memory is made only once there is something to keep."""
         if self._lock:
             self._journal.put(self.id, max(first, 0), self._turns[max(first, 0) :])
         else:
             self._runtime.create()
-            self._lock = self._journal.begin(self.id, self._seed, self._turns)
+            self._lock = self._journal.begin(self.id, self._seed, self._turns, parent)
 
     def _restart(self) -> None:
         self._moment, _ = self._runtime.head()
@@ -221,13 +221,11 @@ class Session:
         """After a forget, the window and fast weights are made again with the new head, from the turns that remain."""
         if self._runtime.memory.moment().erasures == self._moment.erasures:
             return
-        draft = self._journal.draft(self.id) if self._lock else None
-        if draft:
-            self._turns = draft.turns
-        elif self._lock:
+        if self._lock:
+            self._turns = self._journal.turns(self.id)
+        if self._lock and self._journal.seed(self.id) is None:
             self._lock.release()
             self._lock = None
-            self._turns = []
         self._restart()
 
     def _reading(self, read: int) -> str:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from hybridmem.records import Episode, clean_text
-from hybridmem.store import notebook, sources, terms, views
+from hybridmem.store import sources, terms, views
 from hybridmem.store.database import AMONG, LINEAGE, Database, to_json
 from hybridmem.store.memory import Memory
 
@@ -46,9 +46,9 @@ def counts(memory: Memory) -> dict[str, Any]:
 
 def notes(memory: Memory, text: str, everything: bool, offset: int, limit: int) -> dict[str, Any]:
     """List the notes that have these words, newest first. `everything` takes in replies and what no longer holds."""
-    query = f"""SELECT id FROM notes WHERE {"1" if everything else notebook.is_usable()} AND {_HAS_WORDS}
-        ORDER BY date DESC, number DESC"""
-    ids = memory.database.column(query, *_searched(text))
+    table = "notes" if everything else "usable"
+    query = f"SELECT id FROM {table} AS notes WHERE (?3 OR role != 'assistant') AND {_HAS_WORDS}"
+    ids = memory.database.column(f"{query} ORDER BY date DESC, number DESC", *_searched(text), everything)
     return {"total": len(ids), "notes": described(memory, ids[offset : offset + limit])}
 
 

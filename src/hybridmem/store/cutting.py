@@ -1,11 +1,11 @@
 """Cuts an episode into notes by its layout, with no model, and takes notes out of an episode again."""
 
 import re
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from io import StringIO
+from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -26,7 +26,6 @@ _LEAD = re.compile(
     r"(?P<lead>\**(?P<label>[^\W\d_][\w.'-]{0,24}(?: [\w.'-]{1,24}){0,2}):\** +)?"
 )
 _LINE = re.compile(r"\S.*")
-_LINE_END = re.compile(r"[ \t]*(?:\n|\Z)")
 # No note runs over such a line break, whatever is taken out on either side of the lines that it parts.
 _BREAK = regex.compile(r"(?<=[.!?\n])\n|\n(?=[-*+] )")
 _BREAK_BEFORE = regex.compile(_BREAK.pattern, regex.REVERSE)
@@ -127,72 +126,60 @@ def _prose(text: str, speakers: Collection[str]) -> Iterator[tuple[int, int, str
         last_end = line.end()
 
 
-class Remnant(NamedTuple):
-    """What is left of a turn when notes are taken out of its episode."""
+class Rest(NamedTuple):
+    """What is left of an episode when notes are taken out of it."""
 
-    text: str
-    runs: list[tuple[Sequence[Note], int]]
-    """The notes that stay, in runs that each move by some number of characters."""
-    disturbed: Span
-    """The part of the text that may now be cut in another way."""
+    episode: Episode
+    places: list[tuple[int, int]]
+    """The turn and the start that each note that stays now has."""
+    seams: dict[int, list[int]]
+    """Where something was taken out of each turn."""
 
 
-def without(episode: Episode, kept: Sequence[Note], lost: Sequence[Note]) -> tuple[Episode, list[Remnant]]:
-    """Take the `lost` notes out of an episode. Give the rest, and how each of its turns came about.
+def without(episode: Episode, notes: Sequence[Note], lost: Container[Note]) -> Rest:
+    """Take the `lost` ones of its `notes` out of an episode. A turn that loses all its notes goes.
 
-    Nothing in the rest tells what was taken out, and it has a new id. A turn that loses all its notes goes.
+    Nothing in the rest tells what was taken out, and it has a new id.
     """
-    spans = defaultdict(list)
-    for note in lost:
-        spans[note.turn].append((note.start, note.end))
-    remnants = {}
-    for number, notes in groupby(kept, attrgetter("turn")):
-        remnants[number] = _remove(episode.turns[number].content, spans[number], list(notes))
-    turns = tuple(Turn(episode.turns[number].role, remnant.text) for number, remnant in remnants.items())
-    times = tuple(episode.times[number] for number in remnants if episode.times)
-    offsets = tuple(episode.offsets[number] for number in remnants if episode.offsets)
-    date = episode.date if 0 in remnants else next(filter(None, times), episode.date)
-    rest = replace(episode, id=new_episode_id(), turns=turns, date=date, times=times, offsets=offsets)
-    return rest, list(remnants.values())
+    turns: dict[int, Turn] = {}
+    places = []
+    seams = defaultdict(list)
+    for number, group in groupby(notes, attrgetter("turn")):
+        text = episode.turns[number].content
+        rest = StringIO()
+        gaps = []
+        end = 0
+        for note in group:
+            gaps.append(text[end : note.start] if end else "\n" + text[: note.start])
+            end = note.end
+            if note in lost:
+                seams[len(turns)].append(rest.tell())
+                continue
+            rest.write(_bridge(gaps) if rest.tell() else _bridge(gaps).lstrip())
+            places.append((len(turns), rest.tell()))
+            rest.write(note.text)
+            gaps = []
+        if rest.tell():
+            turns[number] = Turn(episode.turns[number].role, rest.getvalue() + ("" if gaps else text[end:]))
+        else:
+            del seams[len(turns)]
+    times = tuple(episode.times[number] for number in turns if episode.times)
+    offsets = tuple(episode.offsets[number] for number in turns if episode.offsets)
+    date = episode.date if 0 in turns else next(filter(None, times), episode.date)
+    left = replace(episode, id=new_episode_id(), turns=tuple(turns.values()), date=date, times=times, offsets=offsets)
+    return Rest(left, places, seams)
 
 
-def _remove(text: str, spans: Sequence[Span], notes: Sequence[Note]) -> Remnant:
-    """Remove the spans from between a turn's `notes`. The widest gap around a cut stays."""
-    if not spans:
-        return Remnant(text, [(notes, 0)], (0, 0))
-    rest = ""
-    runs = []
-    gaps: list[str] = []
-    pieces: list[Span] = []
-    starts = [note.start for note in notes]
-    for (_, start), (end, _) in pairwise([(0, 0), *_widened(text, spans), (len(text), len(text))]):
-        between = text[start:end]
-        piece = between.strip()
-        indent = len(between) - len(between.lstrip())
-        gaps.append(between[:indent])
-        if piece and rest:
-            rest += max(reversed(gaps), key=lambda gap: (gap.count("\n"), bool(gap)))
-        if piece:
-            runs.append((notes[bisect_left(starts, start) : bisect_left(starts, end)], len(rest) - start - indent))
-            gaps = [between[indent + len(piece) :]]
-        pieces.append((len(rest), len(rest) + len(piece)))
-        rest += piece
-    opening = _BREAK_BEFORE.search(rest, 0, pieces[0][1])
-    closing = _BREAK.search(rest, pieces[-1][0] + 1)
-    return Remnant(rest, runs, (opening.end() if opening else 0, closing.start() if closing else len(rest)))
+def _bridge(gaps: Sequence[str]) -> str:
+    """Make one gap of those round some lost notes: the widest, with the bullet and speaker of the line that goes on."""
+    breaks = [gap.rpartition("\n") for gap in gaps if "\n" in gap]
+    if not breaks:
+        return max(gaps, key=len)
+    return max((above for above, _, _ in breaks), key=len) + "\n" + breaks[-1][2]
 
 
-def _widened(text: str, spans: Sequence[Span]) -> list[Span]:
-    """Join the spans that touch. A line that loses all its words loses its bullet and its speaker too."""
-    joined: list[Span] = []
-    for start, end in spans:
-        if joined and not text[joined[-1][1] : start].strip(" \t"):
-            start = joined.pop()[0]
-        joined.append((start, end))
-    widened = []
-    for start, end in joined:
-        if _LINE_END.match(text, end):
-            line = text.rfind("\n", 0, start) + 1
-            start = line if _LEAD.fullmatch(text, line, start) else start
-        widened.append((start, end))
-    return widened
+def disturbed(text: str, seams: Sequence[int]) -> Span:
+    """Find the part of a turn that may be cut in another way, now that notes were taken out at these `seams`."""
+    opening = _BREAK_BEFORE.search(text, 0, seams[0])
+    closing = _BREAK.search(text, seams[-1] + 2)
+    return opening.end() if opening else 0, closing.start() if closing else len(text)

@@ -20,16 +20,16 @@ from hybridmem.errors import HybridmemError, InputError, StaleError
 from hybridmem.records import timestamp
 
 FORMAT = 3
-OLDEST_SQLITE = (3, 35, 0)
 FILE_NAME = "memory.db"
 UNCHANGED = "What was stored before is unchanged."
-COUNT_NAME = ".writes"
-"""Holds how many writes the database has had, so that an older copy of it is not taken for the truth."""
 _OWN_FILE = re.compile(r"(?:[0-9a-f]{16}(?:-\w+)?|[0-9a-f]{64})\.(?:safetensors|lock)")
+_PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON"
+_RESTORE = "Restore it from a backup, or use another memory folder."
 
 # What is consolidated and what is known follow from a version's ancestors, so moving the head needs no edits.
 LINEAGE = """WITH RECURSIVE lineage(id) AS (
     SELECT ? UNION SELECT parent FROM versions JOIN lineage USING (id) WHERE parent IS NOT NULL)"""
+HEAD_LINEAGE = LINEAGE.replace("?", "head FROM memory")
 AMONG = "IN (SELECT value FROM json_each(?))"
 """Tests for membership of a list, which is passed as JSON and so may be of any length."""
 AS_BOOL = 'AS "flag [hybridmem_bool]"'
@@ -55,6 +55,8 @@ class Database:
         """`migrate` brings a database of the given format, which is 0 for an empty one, to today's."""
         self.folder = folder
         self.path = folder / FILE_NAME
+        self._count = folder / ".writes"
+        """Holds how many writes the database has had, so that an older copy of it is not taken for the truth."""
         self._migrate = migrate
         self._thread = _Thread()
 
@@ -71,14 +73,12 @@ class Database:
             return connection.execute(query, _bound(values)).fetchall()
 
     def row(self, query: str, *values: object) -> Any:
-        """Give a query's first row, or None."""
         return next(iter(self.rows(query, *values)), None)
 
     def column(self, query: str, *values: object) -> list[Any]:
         return [row[0] for row in self.rows(query, *values)]
 
     def value(self, query: str, *values: object) -> Any:
-        """Give a query's first value, or None."""
         return next(iter(self.column(query, *values)), None)
 
     def change(self, statement: str, *values: object) -> int:
@@ -86,15 +86,18 @@ class Database:
         with self.write() as connection:
             return connection.execute(statement, _bound(values)).rowcount
 
-    def change_each(self, statement: str, rows: Iterable[Sequence[object]]) -> int:
+    def change_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         with self.write() as connection:
-            return connection.executemany(statement, rows).rowcount
+            connection.executemany(statement, rows)
 
     def insert(self, table: str, **columns: object) -> int:
         """Insert a row, and give its number."""
         statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         with self.write() as connection:
             return connection.execute(statement, _bound(columns.values())).lastrowid or 0
+
+    def update(self, table: str, number: int, **columns: object) -> None:
+        self.change(f"UPDATE {table} SET {' = ?, '.join(columns)} = ? WHERE rowid = ?", *columns.values(), number)
 
     def moment(self) -> Moment:
         row = self.row("SELECT head, digest, erasures FROM memory LEFT JOIN versions ON head = id")
@@ -131,102 +134,88 @@ class Database:
 
     def _open(self, write: bool) -> sqlite3.Connection:
         """Begin a transaction on a database of today's format."""
-        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-            needed = ".".join(map(str, OLDEST_SQLITE[:2]))
+        if sqlite3.sqlite_version_info < (3, 35):
             raise HybridmemError(
-                f"A memory needs SQLite {needed} or later, and this Python has {sqlite3.sqlite_version}. "
+                f"A memory needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
                 "Use a newer build of Python, such as conda-forge's or uv's."
             )
-        trace = None if self.path.exists() else self._trace()
-        # Once more, in case another process has just made the memory.
-        if trace and not self.path.exists():
-            raise self._damage(f"it is missing, but {trace} belongs to a memory")
+        # The size is read once more, in case another process has just made the memory.
+        if not self._size() and self._has_other_files() and not self._size():
+            raise self._damage("it is empty or missing, beside the other files of a memory")
         if write and not self.path.exists():
             self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             self.path.touch(mode=0o600)
 
-        found = self._begin(write) if self.path.exists() else 0
-        if 0 < found < FORMAT:
+        connection, found = self._begin(write)
+        if found == 0:
+            connection = connection if write else self._connect(":memory:")
+            self._migrate(self, 0)
+        elif found < FORMAT:
             # Another process may get the write lock first, and do it for us.
-            found = self._begin(write=True)
+            _, found = self._begin(write=True)
             if found < FORMAT:
                 self._migrate(self, found)
                 # The old marks, against which a guess could be tested, must not linger in the file.
                 self.compact()
-            self._begin(write)
-        elif found == 0:
-            if not write:
-                self._connect(":memory:")
-            self._migrate(self, 0)
+            connection, _ = self._begin(write)
         self.rows(f"PRAGMA query_only = {not write}")
-        assert self._thread.connection
-        return self._thread.connection
+        return connection
 
-    def _connect(self, path: Path | str) -> None:
+    def _begin(self, write: bool) -> tuple[sqlite3.Connection, int]:
+        """Connect anew, and give the file's format. Files are removed on its word, so it must be whole and recent."""
+        if not self.path.exists():
+            return self._connect(":memory:"), 0
+        # Read first, since it is written last.
+        counted = self._counted()
+        connection = self._connect(self.path)
+        self.rows("BEGIN IMMEDIATE" if write else "BEGIN")
+        found = self.value("PRAGMA user_version")
+        if found > FORMAT:
+            raise InputError(f"{self.path} has format {found}, and this release reads {FORMAT}. Upgrade hybridmem.")
+        if self._size() % self.value("PRAGMA page_size") or (found == 0 and self._size()):
+            raise self._damage("it is cut short, or is not a memory's database")
+        writes = self.value("SELECT writes FROM store") if found > 1 else 0
+        # Once more, in case the first reading met a write half way.
+        if writes < counted and writes < self._counted():
+            raise self._damage(
+                "it is older than the files beside it",
+                f"Restore the newer one. Or remove {self._count} to go on from this one, which loses "
+                "what was learned since, and brings back what was forgotten since.",
+            )
+        return connection, found
+
+    def _connect(self, path: Path | str) -> sqlite3.Connection:
         self._close()
         self._thread.connection = sqlite3.connect(path, 60, sqlite3.PARSE_COLNAMES, isolation_level=None)
+        self._thread.connection.executescript(_PRAGMAS)
+        return self._thread.connection
 
     def _close(self) -> None:
         if self._thread.connection:
             self._thread.connection.close()
             self._thread.connection = None
 
-    def _begin(self, write: bool) -> int:
-        """Connect anew, and give the file's format. Files are removed on its word, so it must be whole and recent."""
-        # Read first, since it is written last.
-        counted = self._counted()
-        self._connect(self.path)
-        for setting in ("secure_delete = ON", "synchronous = EXTRA", "temp_store = MEMORY"):
-            self.rows(f"PRAGMA {setting}")
-        self.rows("BEGIN IMMEDIATE" if write else "BEGIN")
-        found = self.value("PRAGMA user_version")
-        size = self.path.stat().st_size
-        if found > FORMAT:
-            raise InputError(
-                f"{self.path} has format {found}, and this release reads up to {FORMAT}. Upgrade hybridmem."
-            )
-        if found == 0 and self._trace():
-            raise self._damage(f"it is empty, but {self._trace()} belongs to a memory")
-        if found == 0 and size:
-            raise self._damage("it is cut short, or is not a memory's database")
-        if size % self.value("PRAGMA page_size"):
-            raise self._damage("it is cut short")
-        writes = self.value("SELECT writes FROM store") if found > 1 else 0
-        # Once more, in case the first reading met a write half way.
-        if writes < counted and writes < self._counted():
-            raise self._damage(
-                "it is older than the files beside it",
-                f"Restore the newer one. Or remove {self.folder / COUNT_NAME} to go on from this one, which loses "
-                "what was learned since, and brings back what was forgotten since.",
-            )
-        return found
-
     def _commit(self, connection: sqlite3.Connection) -> None:
         if not (connection.in_transaction and connection.total_changes):
-            connection.commit()
             return
         writes = self.value("UPDATE store SET writes = writes + 1 RETURNING writes")
         connection.commit()
         # A count that lags does no harm, so it is neither flushed nor allowed to fail a write that has been made.
-        path = self.folder / COUNT_NAME
-        with suppress(OSError), os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        with suppress(OSError), os.fdopen(os.open(self._count, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.write(b"%020d" % writes)
+
+    def _size(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0
 
     def _counted(self) -> int:
         with suppress(OSError, ValueError):
-            return int((self.folder / COUNT_NAME).read_bytes())
+            return int(self._count.read_bytes())
         return 0
 
-    def _trace(self) -> Path | None:
-        """Find a file that only a memory with something in it has."""
-        for part in ("adapters", "traces", "sessions"):
-            for path in own_files(self.folder / part):
-                return path
-        return self.folder / COUNT_NAME if self._counted() else None
+    def _has_other_files(self) -> bool:
+        return self._counted() > 0 or any(own_files(self.folder / part) for part in ("adapters", "traces", "sessions"))
 
-    def _damage(
-        self, cause: str, remedy: str = "Restore it from a backup, or use another memory folder."
-    ) -> HybridmemError:
+    def _damage(self, cause: str, remedy: str = _RESTORE) -> HybridmemError:
         return HybridmemError(f"{self.path} is damaged: {cause}. Nothing was changed. {remedy}")
 
 

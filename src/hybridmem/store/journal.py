@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from hybridmem.errors import InputError
 from hybridmem.host.files import write_atomically
@@ -19,11 +19,6 @@ if TYPE_CHECKING:
 
 SOURCE = "chat"
 _LOG = logging.getLogger(__name__)
-
-
-class Draft(NamedTuple):
-    turns: list[Turn]
-    seed: int
 
 
 class Journal:
@@ -40,10 +35,14 @@ class Journal:
         query = "SELECT role, content FROM session_turns WHERE session = ? ORDER BY number"
         return [Turn(*row) for row in self._db.rows(query, session)]
 
-    def draft(self, session: str) -> Draft | None:
-        with self._db.read():
-            seed = self._db.value("SELECT seed FROM sessions WHERE id = ?", session)
-            return None if seed is None else Draft(self.turns(session), seed)
+    def seed(self, session: str) -> int | None:
+        """Give a session's seed, or None if it is not open."""
+        return self._db.value("SELECT seed FROM sessions WHERE id = ?", session)
+
+    def episodes(self) -> dict[str, Episode]:
+        """Give what each open session has said so far, by its id."""
+        names = self._db.column("SELECT id FROM sessions ORDER BY rowid")
+        return {name: Episode(SOURCE, tuple(self.turns(name)), id=name) for name in names}
 
     def state_file(self, session: str) -> Path:
         return self.folder / f"{session}.safetensors"
@@ -61,11 +60,12 @@ class Journal:
                 raise InputError(f"Session {session} is open elsewhere. Close it there, or fork it.") from None
         return lock
 
-    def begin(self, session: str, seed: int, turns: Sequence[Turn]) -> "BaseFileLock":
-        """Start a session, and claim it."""
+    def begin(self, session: str, seed: int, turns: Sequence[Turn], parent: str | None) -> "BaseFileLock":
+        """Start a session, and claim it. A fork joins the family of its `parent`."""
         with ExitStack() as failing:
             with self._db.write():
-                self._db.insert("sessions", id=session, spoken=now(), seed=seed, family=self._family(turns) or session)
+                family = self._db.value("SELECT family FROM sessions WHERE id = ?", parent) or session
+                self._db.insert("sessions", id=session, spoken=now(), seed=seed, family=family)
                 self.write_turns(session, 0, turns)
                 lock = self.claim(session)
                 failing.callback(lock.release)
@@ -104,13 +104,9 @@ class Journal:
                 episode = Episode(SOURCE, said, spoken, offsets=(offset(datetime.now().astimezone()),) * len(said))
                 # Format 1 did not record which sessions are forks, so they are known by their words.
                 stored = Archive(self._db).add(episode, "live" if family else "again", family)
-            self.remove(session)
+            self._db.change("DELETE FROM sessions WHERE id = ?", session)
             self.state_file(session).unlink(missing_ok=True)
         return stored
-
-    def remove(self, session: str) -> None:
-        self._db.change("DELETE FROM sessions WHERE id = ?", session)
-        self._db.change("DELETE FROM session_turns WHERE session = ?", session)
 
     def recover(self) -> None:
         """Close the sessions that were neither saved nor closed, and that no process has open."""
@@ -123,13 +119,3 @@ class Journal:
                 self.close(session, keep=True)
             finally:
                 lock.release()
-
-    def _family(self, said: Sequence[Turn]) -> str | None:
-        """Find the family of a fork's parent, which is open. Only a fork begins with a reply already given."""
-        if not said or said[-1].role != "assistant" or not said[-1].content:
-            return None
-        opening = [Turn(turn.role, secrets.mask(turn.content)) for turn in said[:-1]]
-        for name, family in self._db.rows("SELECT id, family FROM sessions ORDER BY spoken DESC"):
-            if self.turns(name)[:-1] == opening:
-                return family
-        return None

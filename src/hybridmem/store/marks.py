@@ -11,21 +11,25 @@ import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from hybridmem.errors import HybridmemError
 from hybridmem.records import DOCUMENT, TELLERS, Note
 from hybridmem.store import cutting, terms
-from hybridmem.store.database import AMONG, Database
+from hybridmem.store.database import Database
 
 Form = tuple[object, ...]
 """What is hashed: some words, and where they count as forgotten."""
+Hits = list[tuple[Note, Form]]
+"""Forgotten notes, each with a form that tells so."""
 
 # In words. A sentence so long is forgotten wherever it stands, and a shorter one only where it was said.
 _STATEMENT = 3
 _REPLY = 8
 _LONG_WORD = 7
 _MOST_JOINED = 6
+_OTHER_KEYS = "forgotten WHERE mark BETWEEN 'key ' AND 'key ~' AND mark != ?"
 
 
 def key_file() -> Path:
@@ -72,10 +76,18 @@ class Marks:
     def lift(self, forms: Iterable[Form]) -> None:
         self._db.change_each("DELETE FROM forgotten WHERE mark = ?", zip(map(self._mark, forms)))
 
-    def other_keys(self) -> list[str]:
-        """List the rows that stand for other keys. The marks that those made cannot be read."""
-        query = "SELECT mark FROM forgotten WHERE mark BETWEEN 'key ' AND 'key ~' AND mark != ?"
-        return self._db.column(query, self._own_key)
+    def require_key(self, source: str) -> None:
+        """Refuse new text if some marks were made with another key, since any line of it may be forgotten."""
+        if self._db.rows(f"SELECT 1 FROM {_OTHER_KEYS}", self._own_key):
+            raise HybridmemError(
+                f"Nothing was stored from {source}, since it may hold what this memory has forgotten, and "
+                f"{key_file()} is not the key that can tell. Copy the key from where it was forgotten. If that is "
+                "lost, learn any file with --relearn, after which what it guarded can be learned again."
+            )
+
+    def give_up_other_keys(self) -> bool:
+        """Go on without the other keys that some marks were made with, and tell whether there were any."""
+        return self._db.change(f"DELETE FROM {_OTHER_KEYS}", self._own_key) > 0
 
     def _mark(self, form: Form) -> str:
         return hashlib.blake2b(json.dumps(form).encode(), key=self._key, digest_size=16).hexdigest()
@@ -84,12 +96,6 @@ class Marks:
 def of(db: Database) -> Marks | None:
     """Give a memory's marks. One that has forgotten nothing has none, and needs no key."""
     return Marks(db) if db.rows("SELECT 1 FROM forgotten LIMIT 1") else None
-
-
-def give_up_other_keys(db: Database) -> bool:
-    """Go on without the other keys that some marks were made with, and tell whether there were any."""
-    kept = of(db)
-    return bool(kept and db.change(f"DELETE FROM forgotten WHERE mark {AMONG}", kept.other_keys()))
 
 
 def is_distinctive(note: Note) -> bool:
@@ -101,67 +107,60 @@ def is_distinctive(note: Note) -> bool:
     return max(map(len, terms.spelling(note.text))) >= _LONG_WORD
 
 
-def forms_of(note: Note, previous: Note | None, anywhere: bool) -> list[Form]:
+def forms_of(note: Note, previous: Note | None, is_still_said: bool) -> list[Form]:
     """List the forms under which a forgotten note is kept. `previous` is what its teller said before it."""
-    words = _words([note])
-    forms: list[Form] = [_after(previous, words), in_file(note)]
+    forms = [_after(previous, note), in_file(note, note.source)]
     # Short questions, such as "Can you help me?", are asked in any number of other chats.
-    if note.text.endswith("?") and terms.size(note.text) < _REPLY and not any(map(str.isdigit, note.text)):
-        return forms
-    if anywhere:
-        forms.append(("anywhere", words))
-    if anywhere and note.label and terms.size(cutting.body(note)) >= _STATEMENT:
-        forms.append(("unlabelled", terms.spelling(cutting.body(note))))
+    is_common = note.text.endswith("?") and terms.size(note.text) < _REPLY and not any(map(str.isdigit, note.text))
+    if is_distinctive(note) and not is_common and not is_still_said:
+        forms.append(("anywhere", _words([note])))
+        if note.label and terms.size(cutting.body(note)) >= _STATEMENT:
+            forms.append(("unlabelled", terms.spelling(cutting.body(note))))
     return forms
 
 
-def find(
-    notes: Sequence[Note], has: Callable[[Form], bool], resent: bool = False, live: int | None = None
-) -> dict[int, list[Form]]:
-    """Find the forgotten ones among an episode's notes. Give the forms that tell so, by each note's index.
+def find(notes: Sequence[Note], has: Callable[[Form], bool], resent: bool = False, live: int | None = None) -> Hits:
+    """Find the forgotten ones among an episode's notes.
 
     A `resent` history may have been trimmed of what stood before a short message. Its turn `live` is being said now,
     and may teach a fact again, so that is forgotten only as a repeat of the same request.
     """
-    hits: dict[int, list[Form]] = {}
-    previous: int | None = None
-    for index, note in enumerate(notes):
-        words = _words([note])
-        tried = [_after(None if previous is None else notes[previous], words)]
+    hits: Hits = []
+    previous = None
+    after_forgotten = False
+    for note in notes:
+        tried = [_after(previous, note)]
         # What stood before it may have been forgotten or trimmed away, and then a repeat cannot be told by that.
-        unknown_before = previous in hits or (previous is None and note.turn > 0)
-        if note.turn != live or unknown_before:
+        if note.turn != live or after_forgotten or (previous is None and note.turn > 0):
             tried += _anywhere([note])
-            if note.role == DOCUMENT or resent or previous in hits:
-                tried.append(in_file(note))
+            if note.role == DOCUMENT or resent or after_forgotten:
+                tried.append(in_file(note, note.source))
         if note.role not in TELLERS:
-            tried += [("value", word) for word in words]
+            tried += [("value", word) for word in _words([note])]
         forms = list(filter(has, tried))
-        if forms:
-            hits[index] = forms
+        hits += product([note], forms)
         if note.role in TELLERS:
-            previous = index
+            previous = note
+            after_forgotten = bool(forms)
     for run in wrapped(notes):
-        forms = [form for form in _anywhere([notes[index] for index in run]) if has(form)]
-        if forms and notes[run[0]].turn != live:
-            hits |= dict.fromkeys(run, forms)
+        if run[0].turn != live:
+            hits += product(run, filter(has, _anywhere(run)))
     return hits
 
 
-def wrapped(notes: Sequence[Note]) -> Iterator[range]:
+def wrapped(notes: Sequence[Note]) -> Iterator[Sequence[Note]]:
     """Find each run of notes that may be one sentence, wrapped into lines too short for the cutter to join."""
     for first in range(len(notes)):
         for last in range(first + 1, min(first + _MOST_JOINED, len(notes))):
             above = notes[last - 1]
             if above.text[-1] in ".!?" or above.turn != notes[last].turn or notes[last].start != above.end + 1:
                 break
-            yield range(first, last + 1)
+            yield notes[first : last + 1]
 
 
 def wrapped_forms(notes: Sequence[Note]) -> list[Form]:
     """List the forms of the sentences that these forgotten notes may have been wrapped from."""
-    runs = [[notes[index] for index in run] for run in wrapped(notes)]
-    return [("anywhere", _words(run)) for run in runs if run[-1].text[-1] in ".!?"]
+    return [("anywhere", _words(run)) for run in wrapped(notes) if run[-1].text[-1] in ".!?"]
 
 
 def _anywhere(notes: Sequence[Note]) -> list[Form]:
@@ -170,13 +169,13 @@ def _anywhere(notes: Sequence[Note]) -> list[Form]:
     return [("anywhere", _words(notes)), ("anywhere" if notes[0].label else "unlabelled", bare)]
 
 
-def in_file(note: Note) -> Form:
-    """Give the form by which a note is forgotten wherever it stands in a file of its source's name."""
-    return ("in", note.source.replace("\\", "/").rpartition("/")[2], _words([note]))
+def in_file(note: Note, path: str) -> Form:
+    """Give the form by which a note is forgotten wherever it stands in a file of this name."""
+    return ("in", path.replace("\\", "/").rpartition("/")[2], _words([note]))
 
 
-def _after(previous: Note | None, words: tuple[str, ...]) -> Form:
-    return ("after", _words([previous]) if previous else (), words)
+def _after(previous: Note | None, note: Note) -> Form:
+    return ("after", _words([previous]) if previous else (), _words([note]))
 
 
 def _words(notes: Sequence[Note]) -> tuple[str, ...]:

@@ -3,48 +3,26 @@
 import hashlib
 import secrets
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from hybridmem.errors import InputError
-from hybridmem.records import TELLERS, Note
+from hybridmem.records import TELLERS, Episode, Note
 from hybridmem.store import cutting, terms
 from hybridmem.store.database import AMONG, AS_BOOL, Database
+from hybridmem.store.schema import FORGET_REQUEST
 
-FORGET_REQUEST = "forget request"
-"""The kind of a note that asks to have something forgotten. It is no fact, though it may repeat one."""
-UNDONE = "(SELECT number FROM episodes WHERE rolled_back)"
-_BEFORE_CHARACTERS = 160
-
-
-def _is_current(note: str) -> str:
-    """Give the condition that no edit has deleted this note, and that nothing corrects it. A rollback undoes both."""
-    return f"""(({note}.deleted IS NULL OR {note}.deleted IN {UNDONE}) AND NOT EXISTS (
-        SELECT 1 FROM corrections JOIN notes AS correction ON correction.number = later
-        WHERE earlier = {note}.number AND correction.episode NOT IN {UNDONE}))"""
-
-
-def is_usable(note: str = "notes", replies: bool = False) -> str:
-    """Give the condition that an answer may rest on this note."""
-    told = "" if replies else f"{note}.role IN {TELLERS} AND"
-    return f"{told} {note}.kind != '{FORGET_REQUEST}' AND {note}.episode NOT IN {UNDONE} AND {_is_current(note)}"
-
-
-def _columns(text: str, current: str, before: str = "''", corrects: str = "''", names: str = "name, title") -> str:
-    """List a `Note`'s fields in their order."""
-    return f"""notes.id, {text}, {text}, episodes.id, date, {current} {AS_BOOL}, kind, speaker, turn, start, role,
-        coalesce(({before}), ''), coalesce(({corrects}), ''), {names}, source, local, notes.number,
-        rolled_back {AS_BOOL}"""
-
-
-_BEFORE = f"""SELECT iif(above.speaker != '', above.speaker || ': ', CASE above.role
-        WHEN 'user' THEN 'User: ' WHEN 'assistant' THEN 'Assistant: ' ELSE '' END)
-        || substr(above.text, -{_BEFORE_CHARACTERS})
-    FROM notes AS above WHERE above.number = notes.previous AND {is_usable("above", replies=True)}"""
-_CORRECTS = f"""SELECT old.text FROM corrections JOIN notes AS old ON old.number = earlier
-    WHERE later = notes.number AND old.episode NOT IN {UNDONE} ORDER BY earlier"""
-_WHOLE = _columns("notes.text", _is_current("notes"), _BEFORE, _CORRECTS)
-_WITHOUT_TEXT = _columns("''", _is_current("notes"), names="'', ''")
-_BARE = _columns("notes.text", "1")
-_AS_SAID = "date, episodes.number, turn, start"
+NOTES = "notes JOIN episodes ON notes.episode = episodes.number"
+CORRECTIONS = "corrections JOIN notes AS old ON old.number = earlier JOIN notes AS new ON new.number = later"
+# A `Note`'s fields in their order: first those that need no look at other notes, and then all.
+_BARE = f"""notes.id, text, text, episodes.id, date, kind, speaker, turn, start, role, name, title, source, local,
+    notes.number, rolled_back {AS_BOOL}"""
+_CURRENT = f"EXISTS (SELECT 1 FROM current WHERE current.number = notes.number) {AS_BOOL}"
+_BEFORE = """SELECT iif(speaker != '', speaker || ': ', CASE role WHEN 'user' THEN 'User: '
+    WHEN 'assistant' THEN 'Assistant: ' ELSE '' END) || substr(text, -160) FROM usable WHERE number = notes.previous"""
+_CORRECTS = f"SELECT old.text FROM {CORRECTIONS} WHERE later = notes.number AND old.episode NOT IN undone"
+_WHOLE = f"{_BARE}, {_CURRENT}, coalesce(({_BEFORE}), ''), coalesce(({_CORRECTS} ORDER BY earlier), '')"
+_NO_TEXT: dict[str, Any] = dict.fromkeys(["text", "quote", "name", "title", "before", "corrects"], "")
 _CHAIN = """WITH RECURSIVE chain(number) AS (
         SELECT ? UNION SELECT iif(earlier = number, later, earlier)
         FROM chain JOIN corrections ON earlier = number OR later = number)
@@ -55,9 +33,13 @@ class Notebook:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def select(self, condition: str, *values: object, order: str = _AS_SAID, columns: str = _WHOLE) -> list[Note]:
-        query = f"SELECT {columns} FROM notes JOIN episodes ON notes.episode = episodes.number WHERE {condition}"
-        return [Note(*row) for row in self._db.rows(f"{query} ORDER BY {order}", *values)]
+    def select(self, condition: str, *values: object, order: str = "date, episodes.number, turn, start") -> list[Note]:
+        rows = self._db.rows(f"SELECT {_WHOLE} FROM {NOTES} WHERE {condition} ORDER BY {order}", *values)
+        return [Note(*row) for row in rows]
+
+    def everything(self) -> list[Note]:
+        """List every note as it stands in its episode. It is quick, since it looks up no other notes."""
+        return [Note(*row) for row in self._db.rows(f"SELECT {_BARE} FROM {NOTES} ORDER BY episode, turn, start")]
 
     def of(self, episode: str) -> list[Note]:
         """List all the notes of an episode, replies included."""
@@ -67,18 +49,14 @@ class Notebook:
         """List what the user or a document says in an episode. Replies and source code are left out."""
         return [note for note in self.of(episode) if note.role in TELLERS and note.kind != "code"]
 
-    def everything(self) -> list[Note]:
-        """List every note as it stands in its episode. It is quick, since it looks up no other notes."""
-        return self.select("1", order="episodes.number, turn, start", columns=_BARE)
-
     def get(self, ids: Sequence[str]) -> dict[str, Note]:
         return {note.id: note for note in self.select(f"notes.id {AMONG}", ids)}
 
     def numbered(self, numbers: Sequence[int], with_text: bool = True) -> list[Note]:
         """Give the notes in the order of `numbers`, less any that have just been forgotten."""
-        notes = self.select(f"notes.number {AMONG}", numbers, columns=_WHOLE if with_text else _WITHOUT_TEXT)
-        by_number = {note.number: note for note in notes}
-        return [by_number[number] for number in numbers if number in by_number]
+        notes = {note.number: note for note in self.select(f"notes.number {AMONG}", numbers)}
+        ordered = [notes[number] for number in numbers if number in notes]
+        return ordered if with_text else [replace(note, **_NO_TEXT) for note in ordered]
 
     def around(self, note: Note, before: int = 1, after: int = 1) -> list[Note]:
         """List the usable notes that were said just before and after this one, with it among them."""
@@ -90,13 +68,12 @@ class Notebook:
             for _ in range(after):
                 query = "SELECT number FROM notes WHERE previous = ? AND deleted IS NULL ORDER BY number LIMIT 1"
                 numbers += db.column(query, numbers[-1])
-            usable = db.column(f"SELECT number FROM notes WHERE number {AMONG} AND {is_usable(replies=True)}", numbers)
+            usable = db.column(f"SELECT number FROM usable WHERE number {AMONG}", numbers)
             return self.numbered([number for number in numbers if number in (note.number, *usable)])
 
     def told_before(self, note: int | None) -> int | None:
         """Find the note that the user or the document said before this one, passing over replies."""
-        query = """SELECT above.number, above.role FROM notes JOIN notes AS above ON above.number = notes.previous
-            WHERE notes.number = ?"""
+        query = "SELECT number, role FROM notes WHERE number = (SELECT previous FROM notes WHERE number = ?)"
         role = None
         while note and role not in TELLERS:
             note, role = self._db.row(query, note) or (None, None)
@@ -109,19 +86,17 @@ class Notebook:
 
     def of_kinds(self, kinds: Sequence[str]) -> list[Note]:
         """List the usable notes of these kinds, newest first."""
-        return self.select(f"kind {AMONG} AND {is_usable()}", kinds)[::-1]
+        return self.select(f"notes.number IN (SELECT number FROM usable WHERE kind {AMONG})", kinds)[::-1]
 
     def set_kinds(self, kinds: Mapping[str, str]) -> None:
         """Record the kind that a model found for each note, by its id. Replies and code keep theirs."""
-        self._db.change_each(
-            "UPDATE notes SET kind = ?2 WHERE id = ?1 AND kind NOT IN ('code', 'reply')", kinds.items()
-        )
+        statement = "UPDATE notes SET kind = ?2 WHERE id = ?1 AND kind NOT IN ('code', 'reply')"
+        self._db.change_each(statement, kinds.items())
 
     def resolve(self, name: str) -> Note:
         """Find the note whose id begins with `name`."""
-        notes = []
-        if len(name) >= 5 and name.isascii() and name.isalnum():
-            notes = self.select("notes.id BETWEEN ? AND ?", name.lower(), f"{name.lower()}~")
+        is_id = len(name) >= 5 and name.isascii() and name.isalnum()
+        notes = self.select("notes.id GLOB ?", f"{name.lower()}*") if is_id else []
         if len(notes) > 1:
             raise InputError(f"More than one id begins with {name!r}. Give more of it.")
         if not notes:
@@ -130,14 +105,8 @@ class Notebook:
 
     def corrections(self) -> dict[str, str]:
         """Map the id of each note that the user has corrected to that of the latest correction."""
-        return dict(self.correction_pairs(rolled_back=False))
-
-    def correction_pairs(self, rolled_back: bool = True) -> list[tuple[str, str]]:
-        """List the id of each corrected note with that of each of its corrections, the latest correction last."""
-        query = f"""SELECT old.id, new.id FROM corrections JOIN notes AS old ON old.number = earlier
-            JOIN notes AS new ON new.number = later WHERE ? OR new.episode NOT IN {UNDONE}
-            ORDER BY new.episode, later DESC, earlier"""
-        return self._db.rows(query, rolled_back)
+        query = f"SELECT old.id, new.id FROM {CORRECTIONS} WHERE new.episode NOT IN undone"
+        return dict(self._db.rows(f"{query} ORDER BY new.episode, later DESC"))
 
     def correct(self, note: int, corrections: Sequence[int]) -> None:
         """Retire a note in favour of `corrections`, and with it every earlier correction of the same fact."""
@@ -147,18 +116,34 @@ class Notebook:
 
     def insert(self, episode: int, note: Note, previous: int | None, said: str) -> int:
         """Store a note of the episode with this number, under a random id. Give the note's number."""
+        name = f"n{secrets.token_hex(6)[:11]}"
         fields = ("turn", "start", "role", "speaker", "kind", "name", "date", "local", "text")
         columns = {field: getattr(note, field) for field in fields}
-        columns["id"] = f"n{secrets.token_hex(6)[:11]}"
-        number = self._db.insert("notes", episode=episode, previous=previous, key=key(note), said=said, **columns)
+        number = self._db.insert(
+            "notes", id=name, episode=episode, previous=previous, key=key(note), said=said, **columns
+        )
         self._index(number, note)
         return number
 
-    def rewrite(self, number: int, note: Note) -> None:
-        """Give a stored note the words and the position of `note`."""
-        statement = "UPDATE notes SET (start, text, name, speaker, key) = (?, ?, ?, ?, ?) WHERE number = ?"
-        self._db.change(statement, note.start, note.text, note.name, note.speaker, key(note), number)
-        self.index_again([number])
+    def cut_again(self, number: int, episode: Episode, turn: int, first: int, last: int) -> None:
+        """Make the stored notes in a span of a shortened episode into those that it is now cut into.
+
+        Most stay as they are. But two lines may now read as one, and a label or a speaker may have gone with the cut.
+        """
+        stored = self.select("episode = ? AND turn = ? AND start BETWEEN ? AND ?", number, turn, first, last - 1)
+        previous = stored and self._db.value("SELECT previous FROM notes WHERE number = ?", stored[0].number)
+        by_end = {note.end: note for note in stored}
+        for note in cutting.cut_span(episode, turn, first, last):
+            old = by_end.pop(note.end, None)
+            previous = old.number if old else self.insert(number, note, previous or None, episode.said(turn))
+            # A note keeps its label or speaker for as long as that still stands in the text.
+            label = old and (old.name or old.speaker)
+            lost_label = label and label != (note.name or note.speaker) and label not in episode.turns[turn].content
+            if old and (note.text != old.text or lost_label):
+                words = {"text": note.text, "name": note.name, "speaker": note.speaker, "key": key(note)}
+                self._db.update("notes", old.number, start=note.start, **words)
+                self.index_again([old.number])
+        self.erase([note.number for note in by_end.values()])
 
     def erase(self, numbers: Sequence[int]) -> None:
         """Erase notes, and mend those that followed or corrected them."""
@@ -166,12 +151,10 @@ class Notebook:
         survivor_before: dict[int | None, int | None] = {}
         for number, previous in db.rows(f"SELECT number, previous FROM notes WHERE number {AMONG} ORDER BY 1", numbers):
             survivor_before[number] = survivor_before.get(previous, previous)
-        db.change(f"DELETE FROM notes WHERE number {AMONG}", numbers)
-        db.change(f"DELETE FROM holdings WHERE note {AMONG}", numbers)
         mended = db.column(f"SELECT later FROM corrections WHERE earlier {AMONG}", numbers)
-        db.change(f"DELETE FROM corrections WHERE earlier {AMONG} OR later {AMONG}", numbers, numbers)
+        db.change(f"DELETE FROM notes WHERE number {AMONG}", numbers)
         for number, previous in db.rows(f"SELECT number, previous FROM notes WHERE previous {AMONG}", numbers):
-            db.change("UPDATE notes SET previous = ? WHERE number = ?", survivor_before[previous], number)
+            db.update("notes", number, previous=survivor_before[previous])
             mended.append(number)
         self.index_again(list({*numbers, *mended}))
 

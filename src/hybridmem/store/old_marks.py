@@ -4,12 +4,11 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import product
 
 from hybridmem.records import Episode, Note
 from hybridmem.store import cutting, marks, terms
-from hybridmem.store.marks import Form, Marks
+from hybridmem.store.marks import Form, Hits, Marks
 
 PRESENT: Form = ("format 2",)
 """Is kept by a memory that has such marks."""
@@ -21,31 +20,27 @@ def salted(salt: bytes, *parts: object) -> str:
     return hashlib.blake2b(json.dumps(parts).encode(), key=salt, digest_size=16).hexdigest()
 
 
-def find(kept: Marks, episode: Episode, notes: Sequence[Note]) -> dict[int, list[Form]]:
+def find(kept: Marks, episode: Episode, notes: Sequence[Note]) -> Hits:
     """Do what `marks.find` does, for the marks of older formats."""
     keys = [_key([note]) for note in notes]
-    tried: list[tuple[Sequence[int], Form]] = []
+    tried: Hits = []
     for index, note in enumerate(notes):
-        forms = [("format 1", episode.marks[note.turn]), *_alone([note]), *_in_context(episode, notes, keys, index)]
+        forms = [("format 1", episode.marks[note.turn]), *_alone([note]), *_in_context(episode.source, keys, index)]
         if episode.code:
             forms += [(_fold(paragraph),) for paragraph in re.split(r"\n\s*\n", note.text)]
-        tried += [([index], form) for form in forms]
+        tried += product([note], forms)
     for run in marks.wrapped(notes):
-        tried += [(run, form) for form in _alone([notes[index] for index in run])]
-    hits: dict[int, list[Form]] = {}
-    for indices, parts in tried:
-        form = (*PRESENT, salted(kept.salt, *parts))
-        for index in indices if kept.has(form) else ():
-            hits.setdefault(index, []).append(form)
-    return hits
+        tried += product(run, _alone(run))
+    hashed = [(note, (*PRESENT, salted(kept.salt, *form))) for note, form in tried]
+    return [(note, form) for note, form in hashed if kept.has(form)]
 
 
 def _alone(notes: Sequence[Note]) -> list[Form]:
-    bare = _key([replace(note, text=cutting.body(note), name="", speaker="") for note in notes])
+    bare = _fold(" ".join(map(cutting.body, notes)))
     return [(_key(notes),), ("unlabelled", bare) if bare == _key(notes) else (bare,)]
 
 
-def _in_context(episode: Episode, notes: Sequence[Note], keys: Sequence[str], index: int) -> Iterator[Form]:
+def _in_context(source: str, keys: Sequence[str], index: int) -> Iterator[Form]:
     """A short line was kept with its neighbours on either side, up to the first long one."""
     for count in range(1, _NEIGHBOURS + 1):
         yield ("after", keys[max(index - count, 0) : index + 1][::-1])
@@ -53,8 +48,8 @@ def _in_context(episode: Episode, notes: Sequence[Note], keys: Sequence[str], in
     above = keys[index - 1] if index else ""
     below = "".join(keys[index + 1 : index + 2])
     for sides in product({above, ""}, [keys[index]], {below, ""}):
-        yield (episode.source, *sides)
-    if len(notes) < 2 * _NEIGHBOURS:
+        yield (source, *sides)
+    if len(keys) < 2 * _NEIGHBOURS:
         yield ("whole", keys, index)
 
 

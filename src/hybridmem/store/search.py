@@ -6,15 +6,15 @@ from contextlib import closing
 from datetime import date
 
 from hybridmem.errors import InputError
-from hybridmem.records import Hit, clean_text
+from hybridmem.records import TELLERS, Hit, clean_text
 from hybridmem.store import notebook, schema, terms
 from hybridmem.store.database import Database
 
 _MOST_TERMS = 64
 _SPARE_HITS = 48
-_RANKED = """SELECT number, -bm25(words) FROM words JOIN notes ON words.rowid = notes.number
+_RANKED = """SELECT number, -bm25(words) FROM words JOIN {} ON words.rowid = number
     WHERE words MATCH ? AND {} ORDER BY 2 DESC, date DESC, 1 DESC LIMIT ?"""
-_SHOWN = f"episode NOT IN {notebook.UNDONE}"
+_SHOWN = "episode NOT IN undone"
 _LITERAL = f"SELECT number, 0.0 FROM notes WHERE instr(lower(text), ?) AND {_SHOWN} ORDER BY date DESC LIMIT ?"
 
 
@@ -25,16 +25,17 @@ def find(db: Database, text: str, limit: int) -> list[Hit]:
         raise InputError("A search needs some text, and a limit of at least 1.")
     most = min(limit, 1 << 31) + _SPARE_HITS
     with db.read():
+        ranked = db.rows(_RANKED.format("notes", _SHOWN), _query(text), most)
         # Symbols, and parts of words, are found only letter by letter.
-        scores = dict(db.rows(_RANKED.format(_SHOWN), _query(text), most) or db.rows(_LITERAL, text.lower(), most))
+        scores = dict(ranked or db.rows(_LITERAL, text.lower(), most))
         notes = notebook.Notebook(db).numbered(list(scores))
     hits = [Hit(**vars(note), score=scores[note.number]) for note in notes]
     return sorted(hits, key=lambda hit: -terms.matches(text, hit.text))[:limit]
 
 
-def matching(db: Database, text: str, limit: int, replies: bool = False) -> list[int]:
+def matching(db: Database, text: str, limit: int) -> list[int]:
     """Give the numbers of the usable notes that are best by BM25."""
-    return db.column(_RANKED.format(notebook.is_usable(replies=replies)), _query(text), limit)
+    return db.column(_RANKED.format("usable", f"role IN {TELLERS}"), _query(text), limit)
 
 
 def said_within(db: Database, periods: Sequence[tuple[date, date]]) -> set[int]:
@@ -60,7 +61,7 @@ def is_whole(db: Database) -> bool:
         try:
             db.change("INSERT INTO words (words) VALUES ('integrity-check')")
             unindexed = db.rows("SELECT number FROM notes EXCEPT SELECT rowid FROM words")
-            return not unindexed and not db.rows("SELECT note FROM vectors EXCEPT SELECT number FROM notes")
+            return not unindexed and not db.rows("PRAGMA foreign_key_check(vectors)")
         except sqlite3.DatabaseError:
             return False
         finally:
@@ -70,7 +71,7 @@ def is_whole(db: Database) -> bool:
 def rebuild(db: Database) -> None:
     """Make the index again. The vectors are left for the embedder to fill."""
     with db.write():
-        for statement in ("DROP TABLE IF EXISTS words", "DROP TABLE IF EXISTS vectors", *schema.INDEX):
+        for statement in ("DROP TABLE IF EXISTS words", "DROP TABLE IF EXISTS vectors", schema.WORDS, schema.VECTORS):
             db.change(statement)
         notebook.Notebook(db).index_again(db.column("SELECT number FROM notes"))
         # The vectors will have new numbers, which whoever holds the old ones must notice.

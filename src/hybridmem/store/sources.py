@@ -22,7 +22,7 @@ UPLOAD = "upload:"
 BLOCK = "block:"
 _LIKELIEST = 8
 _MOST_KEYS = 256
-_HELD = "holdings JOIN holders ON holder = holders.number"
+_HELD = "holdings JOIN notes ON note = notes.number"
 
 
 class Held(NamedTuple):
@@ -31,33 +31,22 @@ class Held(NamedTuple):
     said: str
 
 
-def held(db: Database, holder: str) -> list[Held]:
+def held(db: Database, holder: str | None) -> list[Held]:
     """List what a holder has, in order. A holder is a place, a family of forks or a random name."""
-    query = f"""SELECT note, key, said FROM {_HELD} JOIN notes ON note = notes.number
-        WHERE holders.name = ? ORDER BY holdings.number"""
-    return [Held(*row) for row in db.rows(query, holder)]
+    rows = db.rows(f"SELECT note, key, said FROM {_HELD} WHERE holder = ? ORDER BY holdings.number", holder)
+    return [Held(*row) for row in rows]
 
 
-def hold(db: Database, holder: str, notes: Sequence[int], replace: bool = False) -> None:
-    """Add notes to a holder, or with `replace`, make them all that it has."""
-    number = db.value("SELECT number FROM holders WHERE name = ?", holder) or db.insert("holders", name=holder)
-    if replace:
-        db.change("DELETE FROM holdings WHERE holder = ?", number)
-    db.change("INSERT INTO holdings SELECT NULL, ?, value FROM json_each(?)", number, notes)
-    db.change("DELETE FROM holders WHERE number = ?1 AND NOT EXISTS (SELECT 1 FROM holdings WHERE holder = ?1)", number)
-
-
-def holder_of(db: Database, note: int) -> str | None:
-    return db.value(f"SELECT name FROM {_HELD} WHERE note = ? ORDER BY holdings.number", note)
+def hold(db: Database, holder: str, notes: Sequence[int]) -> None:
+    db.change("INSERT INTO holdings SELECT NULL, ?, value FROM json_each(?)", holder, notes)
 
 
 def likeliest(db: Database, keys: Sequence[int], times: Sequence[str]) -> list[str]:
     """List the holders that have most of these keys, said at these times if there are any, and of those the latest."""
     # Of a long text, its ends and a sample tell as much.
     sample = [*keys[:_LIKELIEST], *keys[:: 1 + len(keys) // _MOST_KEYS], *keys[-_LIKELIEST:]]
-    query = f"""SELECT holders.name FROM {_HELD} JOIN notes ON note = notes.number
-        WHERE notes.key {AMONG} AND (said = '' OR ? OR said {AMONG})
-        GROUP BY holder ORDER BY count(DISTINCT notes.key) DESC, holder DESC LIMIT {_LIKELIEST}"""
+    query = f"""SELECT holder FROM {_HELD} WHERE key {AMONG} AND (said = '' OR ? OR said {AMONG})
+        GROUP BY holder ORDER BY count(DISTINCT key) DESC, min(holdings.number) DESC LIMIT {_LIKELIEST}"""
     return db.column(query, sample, "" in times, list(set(times)))
 
 
@@ -80,7 +69,7 @@ def has_left(place: str) -> bool:
 
 def move(db: Database, old: str, new: str) -> None:
     with db.write():
-        db.change("UPDATE OR IGNORE holders SET name = ? WHERE name = ?", new, old)
+        db.change("UPDATE holdings SET holder = ? WHERE holder = ?", new, old)
         db.change("UPDATE episodes SET place = ? WHERE place = ?", new, old)
 
 
@@ -92,7 +81,7 @@ def named_remotely(source: str) -> str:
 
 def resolve(db: Database, source: str) -> list[str]:
     """List the places that a user means by a path or a label. A label must be given whole, and a file comes first."""
-    places = db.column("SELECT place FROM episodes WHERE place IS NOT NULL UNION SELECT name FROM holders")
+    places = db.column("SELECT place FROM episodes WHERE place IS NOT NULL UNION SELECT holder FROM holdings")
     if source.startswith(UPLOAD):
         return [place for place in places if is_within(place, source)]
     path = None if source.startswith(LABEL) else full_path(source)

@@ -55,14 +55,10 @@ class Studies:
         """Give about how many characters each of these episodes has."""
         return dict(self._db.rows(f"SELECT id, length(turns) FROM episodes WHERE id {AMONG}", episodes))
 
-    def of(self, episode: str) -> list[tuple[str, Slot]]:
-        """List an episode's slots, each with its recipe."""
-        rows = self._db.rows("SELECT recipe, note, adapter, slot FROM slots WHERE episode = ? ORDER BY rowid", episode)
-        return [(recipe, Slot(*slot)) for recipe, *slot in rows]
-
     def begun(self, episode: str, recipe: str) -> list[Slot]:
         """List the slots that a study has so far."""
-        return [slot for made_by, slot in self.of(episode) if made_by == recipe]
+        query = "SELECT note, adapter, slot FROM slots WHERE episode = ? AND recipe = ? ORDER BY rowid"
+        return [Slot(*row) for row in self._db.rows(query, episode, recipe)]
 
     def begin(
         self, episode: str, recipe: str, slots: Sequence[Slot], write_adapters: Callable[[], object] = lambda: None

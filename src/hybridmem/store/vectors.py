@@ -19,26 +19,16 @@ class Keys(NamedTuple):
     vectors: np.ndarray
 
 
-def stamp(db: Database) -> tuple[object, ...]:
-    """Give a value that changes whenever the usable notes or their vectors do."""
-    with db.read():
-        latest = db.row("SELECT (SELECT max(number) FROM notes), (SELECT max(number) FROM vectors)")
-        # A sleep and its rollback leave the head as it was, and the sleep's episodes unusable.
-        return (*latest, db.moment(), *db.column("SELECT number FROM episodes WHERE rolled_back"))
-
-
 def rows_from(db: Database, embedder: str, number: int) -> list[Row]:
     """Give the row with this number and each later one, usable or not."""
     query = "SELECT number, note, data FROM vectors WHERE number >= ? AND +embedder = ? ORDER BY number"
     return db.rows(query, number, embedder)
 
 
-def usable(db: Database, numbers: Sequence[int], replies: bool = False) -> set[int]:
+def usable(db: Database, numbers: Sequence[int]) -> set[int]:
     """Keep the numbers of the notes that an answer may rest on."""
-    condition = notebook.is_usable(replies=replies)
-    return set(
-        db.column(f"SELECT number FROM json_each(?) CROSS JOIN notes ON number = value WHERE {condition}", numbers)
-    )
+    query = f"SELECT number FROM json_each(?) CROSS JOIN usable ON number = value WHERE role IN {TELLERS}"
+    return set(db.column(query, numbers))
 
 
 def missing(db: Database, embedder: str, limit: int) -> list[Note]:

@@ -11,7 +11,8 @@ from hybridmem.errors import InputError, StaleError
 from hybridmem.records import Audit, Decision, Head, Note, Snapshot, StatementDecision, Version
 from hybridmem.store.archive import Archive
 from hybridmem.store.database import AMONG, FORMAT, LINEAGE, Database, Moment, now
-from hybridmem.store.notebook import FORGET_REQUEST, Notebook
+from hybridmem.store.notebook import Notebook
+from hybridmem.store.schema import FORGET_REQUEST
 
 _HOLDING = f"""WITH RECURSIVE holding(id) AS (
         SELECT version FROM decisions WHERE episode {AMONG}
@@ -53,9 +54,7 @@ class Versions:
         with self._db.read():
             row = 0 < version < 1 << 62 and self._db.row(query, version)
             if not row:
-                raise InputError(
-                    f"There is no version {version}. `hybridmem log` lists those that no forget has erased."
-                )
+                raise InputError(f"There is no version {version}. `hybridmem log` lists those that were not erased.")
             decisions = [decision for _, decision in self._decisions("version", version)]
         parent, digest, rehearsed, config, audit, snapshot, *kind = row
         changed = json.loads(snapshot)
@@ -130,11 +129,11 @@ class Versions:
         """Make these rolled-back episodes pending again, or all of them if none is named. Give their ids."""
         with self._db.write():
             rolled_back = self._db.column("SELECT id FROM episodes WHERE rolled_back ORDER BY number")
-            named = list(map(Archive(self._db).resolve, ids))
-            for name in set(named) - set(rolled_back):
+            names = list(map(Archive(self._db).resolve, ids)) or rolled_back
+            for name in set(names) - set(rolled_back):
                 raise InputError(f"Episode {name} is not rolled back. `hybridmem log` lists those that are.")
-            self._db.change(f"UPDATE episodes SET rolled_back = 0 WHERE id {AMONG}", named or rolled_back)
-        return named or rolled_back
+            self._db.change(f"UPDATE episodes SET rolled_back = 0 WHERE id {AMONG}", names)
+        return names
 
     def erase(self, episodes: Sequence[str]) -> list[int]:
         """Erase what sleeps made of these episodes, and give the versions that held it."""
@@ -144,9 +143,7 @@ class Versions:
         if head in versions:
             # A rollback that comes before the rebuild must still undo what the head held.
             db.change(f"UPDATE episodes SET owed = 1 WHERE id {AMONG}", self.episodes(head))
-            db.change("UPDATE memory SET head = NULL")
         db.change(f"DELETE FROM versions WHERE id {AMONG}", versions)
-        db.change(f"DELETE FROM decisions WHERE version {AMONG}", versions)
         db.change(f"DELETE FROM studies WHERE episode {AMONG}", episodes)
         db.change(f"DELETE FROM slots WHERE episode {AMONG}", episodes)
         # What an older format's version held is of no use without it.

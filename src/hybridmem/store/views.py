@@ -32,9 +32,8 @@ def show(memory: Memory, name: int | str) -> dict[str, Any]:
         note = asdict(memory.notebook.resolve(text))
         return note | {"kind": "note", "note_kind": note["kind"]}
     resolved = memory.archive.resolve(text)
-    draft = memory.journal.draft(resolved)
-    if draft:
-        return {"kind": "session", "id": resolved, "turns": list(map(asdict, draft.turns))}
+    if memory.journal.seed(resolved) is not None:
+        return {"kind": "session", "id": resolved, "turns": list(map(asdict, memory.journal.turns(resolved)))}
     return _episode(memory, resolved)
 
 
@@ -69,7 +68,8 @@ def _facts(memory: Memory, version: int | None) -> list[tuple[Note, list[str]]]:
     """List the notes that a version holds, each with the texts of those in it that it corrects, and less those."""
     notes = {note.id: note for note in memory.versions.facts(version)}
     earlier: dict[str, list[str]] = {name: [] for name in notes}
-    for old, new in memory.notebook.correction_pairs():
+    query = f"SELECT old.id, new.id FROM {notebook.CORRECTIONS} ORDER BY new.episode, later DESC, earlier"
+    for old, new in memory.database.rows(query):
         if old in notes and new in earlier:
             earlier[new].append(notes[old].text)
             earlier.pop(old, None)
