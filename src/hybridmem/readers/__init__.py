@@ -5,12 +5,12 @@ Training imports this package on machines that have no parsers, so each library 
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import BinaryIO
 
 from hybridmem.errors import InputError
 from hybridmem.host.progress import Progress, silent
-from hybridmem.readers import decoding, entries, files, folders, limits
+from hybridmem.readers import decoding, files, folders, trees
 from hybridmem.readers.reading import Reading, Unusable
 from hybridmem.records import Episode, Skipped, clean_text
 
@@ -27,15 +27,15 @@ def read_paths(
 
     `warn` is told of each guess, such as a code page or the order of day and month.
     """
-    context = files.Context(None if encoding is None else decoding.codec(encoding))
+    context = files.Context(progress, None if encoding is None else decoding.codec(encoding))
     total = Reading()
-    errors = []
+    errors: list[InputError] = []
     for path in paths:
         name = "stdin" if path == STANDARD_INPUT else clean_text(str(path))
         try:
-            reading = _read_path(path, name, progress, context)
+            reading = folders.read(_open(path, name), name, context)
         except Unusable as error:
-            errors.append(InputError(str(error)))
+            errors.append(error)
             reading = Reading(skipped=[Skipped(name, error.reason)])
         if not reading.episodes:
             errors.append(_nothing_to_learn(name, reading))
@@ -50,32 +50,22 @@ def read_paths(
 
 def read_content(content: bytes, name: str, progress: Progress = silent) -> Reading:
     """Read a file that is already in memory, such as an upload."""
-    reading = folders.read_entry(entries.in_memory(content), name, progress, files.Context())
+    reading = folders.read(trees.in_memory(content), name, files.Context(progress))
     if not reading.episodes:
         raise _nothing_to_learn(name, reading)
     return reading
 
 
-def _read_path(path: Path, name: str, progress: Progress, context: files.Context) -> Reading:
+def _open(path: Path, name: str) -> trees.File | trees.Folder:
+    """Open a file or a folder. A pipe has no size to ask for, so it is read at once, up to the limit of its kind."""
     try:
-        if path == STANDARD_INPUT:
-            entry = _piped(sys.stdin.buffer, name)
-        elif path.is_dir():
-            return folders.read(entries.Disk(path), name, progress, context)
-        elif path.is_file():
-            entry = entries.on_disk(path, path.stat().st_size)
-        else:
-            with path.open("rb") as file:
-                entry = _piped(file, name)
+        if path != STANDARD_INPUT and (path.is_dir() or path.is_file()):
+            return trees.on_disk(path)
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as pipe:
+            opening = pipe.read(decoding.SNIFFED)
+            return trees.in_memory(decoding.read_bytes(pipe, name, files.size_limit(opening, name), opening))
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from error
-    return folders.read_entry(entry, name, progress, context)
-
-
-def _piped(file: BinaryIO, name: str) -> entries.Entry:
-    opening = file.read(decoding.SNIFFED)
-    limit = limits.MAX_BYTES if entries.is_zip(opening) else files.size_limit(opening, name)
-    return entries.in_memory(decoding.read_bytes(file, name, limit, opening))
 
 
 def _nothing_to_learn(name: str, reading: Reading) -> InputError:

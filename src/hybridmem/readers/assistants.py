@@ -4,15 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hybridmem.errors import InputError
 from hybridmem.readers import dates, json_values, markup, openai
 from hybridmem.readers.reading import Message, Reading, conversation, label, listing, mapping, role_of, texts_of, when
 from hybridmem.records import Episode, Skipped, timestamp
-
-if TYPE_CHECKING:
-    from selectolax.lexbor import LexborHTMLParser as Page
 
 _CITATION = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]|\u3010\\d[\\d:]*\u2020[^\u3010\u3011]*\u3011")
 _PROMPTED = re.compile(r"Prompted\s")
@@ -105,7 +102,7 @@ def read_gemini(records: Iterable[dict[str, Any]], name: str) -> Reading:
     return _gemini_days(activities, name)
 
 
-def read_gemini_page(page: "Page", name: str) -> Reading | None:
+def read_gemini_page(page: Any, name: str) -> Reading | None:
     """Read My Activity as HTML, where a cell holds the prompt's lines, a line with the time, and the reply."""
     activities = []
     for entry in page.css(".outer-cell"):
@@ -130,9 +127,7 @@ def _gemini_days(activities: list[tuple[str, str, str]], name: str) -> Reading:
     exchanges: list[tuple[datetime, str, str]] = []
     # The export is newest first, and so are prompts within one second.
     for written, title, reply in reversed(activities):
-        time, _ = dates.parse(written, name)
-        if time is None or not when(time):
-            raise InputError(f"{name}: the time {written[:40]!r} is unclear. In Takeout, export My Activity as JSON.")
+        time = dates.require(written, name)
         # In another language, a prompt is known by its reply, and keeps the word for "Prompted".
         if _PROMPTED.match(title) or reply.strip().removeprefix("<br>").strip():
             prompt = title.removeprefix("Prompted")

@@ -27,18 +27,14 @@ def read(text: str, name: str, progress: Progress, people: dict[str, str]) -> Re
     opening = [mapping(item.value) for item in peeked]
     items = chain(peeked, rest)
     records = (mapping(item.value) for item in items)
-    if len(opening) == 1 and documents.is_notebook(opening[0]):
+    if len(opening) == 1 and "nbformat" in opening[0] and ("cells" in opening[0] or "worksheets" in opening[0]):
         return documents.read_notebook(json.dumps(opening[0]), name)
     if any(map(assistants.is_agent_log, opening)):
         return assistants.read_agent_log(items, name)
     if any(map(assistants.is_gemini, opening)):
         return assistants.read_gemini(records, name)
-    if any(map(messengers.is_discord, opening)):
-        return messengers.read_discord(records, name)
-    if any(map(messengers.is_telegram, opening)):
-        return messengers.read_telegram(records, name)
-    if any(map(messengers.is_slack, opening)):
-        return messengers.read_slack(records, name, people)
+    if any(map(messengers.recognises, opening)):
+        return messengers.read(records, name, people)
     return _read_conversations(items, name)
 
 
@@ -75,21 +71,20 @@ def from_messages(
     items: list[Any], source: str, began: Any = None, warnings: list[str] | None = None, title: Any = None
 ) -> Episode | Skipped:
     """Make an episode of OpenAI's or ShareGPT's messages. `warnings` hears of the first time that is unclear."""
+    unclear: list[str] = []
 
     def parsed(time: Any) -> Any:
-        if not isinstance(time, str) or not time.strip():
-            return time
-        time, unclear = dates.parse(time, source)
-        if warnings == []:
-            warnings.extend(unclear)
-        return time
+        return dates.parse(time, source, unclear) if isinstance(time, str) else time
 
     messages = []
     for number, item in enumerate(items, 1):
         where = f"{source}, message {number}"
         message = openai.message(_from_sharegpt(item, where) if _is_sharegpt(item) else item, where)
         messages.append(message._replace(time=parsed(message.time)))
-    return conversation(source, messages, parsed(began), title)
+    episode = conversation(source, messages, parsed(began), title)
+    if warnings == []:
+        warnings += unclear[:1]
+    return episode
 
 
 def _is_sharegpt(value: Any) -> bool:

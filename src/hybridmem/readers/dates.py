@@ -1,24 +1,57 @@
-"""Dates as people spell them. Where day and month could be swapped, that is said."""
+"""Times as services and people write them. Where day and month could be swapped, that is said."""
 
 import re
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from typing import Any
 
-from hybridmem.readers.reading import label, moment
+from hybridmem.errors import InputError
+from hybridmem.records import timestamp
+
+# No chat was held after the year 5000, so a larger number counts milliseconds.
+_MAX_SECONDS = 1e11
+_UNIX_TIME = re.compile(r"\d{10}(?:\d{3})?|\d{9,10}\.\d+")
 
 
-def parse(text: str, name: str) -> tuple[datetime | None, list[str]]:
-    """Give the time in the zone that it was written in, or else a warning that says why there is none."""
-    time = moment(int(text) if text.isdecimal() and len(text) in (10, 13) else text)
-    if time:
-        return time, []
-    readings = _readings(text[:80])
+def moment(value: Any) -> datetime | None:
+    """Parse ISO 8601 or Unix time. One that makes no sense is as good as none."""
+    time = None
+    with suppress(ValueError, OverflowError, OSError):
+        if isinstance(value, str | date):
+            time = datetime.fromisoformat(str(value).strip())
+        elif isinstance(value, int | float) and value > 1:
+            time = datetime.fromtimestamp(value / 1000 if value > _MAX_SECONDS else value, UTC)
+        # At the ends of the calendar, a time may have no place in UTC.
+        return time if time and timestamp(time) else None
+    return None
+
+
+def when(value: Any) -> str | None:
+    """Give a time as it is stored, in UTC."""
+    time = moment(value)
+    return timestamp(time) if time else None
+
+
+def parse(text: str, name: str, warnings: list[str]) -> datetime | None:
+    """Parse a time however it is spelled, in the zone that it was written in. `warnings` hears why there is none."""
+    time = moment(float(text) if _UNIX_TIME.fullmatch(text) else text)
+    readings = {time} if time or not text.strip() else set(map(moment, _spellings(text[:80])))
     if len(readings) == 1:
-        return readings.pop(), []
+        return readings.pop()
     reason = "could have the day or the month first" if readings else "is not a whole date"
-    return None, [f"{name}: {label(text)!r} {reason}, so it was not used. Write it as in 2024-12-31."]
+    warnings.append(f"{name}: {text[:80]!r} {reason}, so it was not used. Write it as in 2024-12-31.")
+    return None
 
 
-def _readings(text: str) -> set[datetime]:
+def require(value: Any, where: str, field: str = "time") -> datetime:
+    """Parse the time of a message that cannot do without one."""
+    time = parse(str(value), where, [])
+    if time is None:
+        raise InputError(f"{where}: its {field} {str(value)[:80]!r} is unclear. Export it again, as JSON.")
+    return time
+
+
+def _spellings(text: str) -> set[datetime]:
     from dateutil import parser
 
     def spelled(default: datetime, day_first: bool) -> datetime:

@@ -4,10 +4,10 @@ import codecs
 import io
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from hybridmem.errors import InputError
-from hybridmem.readers.limits import MAX_BYTES, check_size
+from hybridmem.readers.limits import MAX_BYTES, check
 from hybridmem.readers.reading import Unusable
 from hybridmem.records import clean_text
 
@@ -24,17 +24,12 @@ MARKS = {
 }
 
 
-class Decoded(NamedTuple):
-    text: str
-    warnings: list[str]
-
-
 def read_bytes(file: BinaryIO, name: str, limit: int = MAX_BYTES, opening: bytes = b"") -> bytes:
     """Read to the end or to the limit, since a pipe has no size to ask for."""
     content = io.BytesIO()
     content.write(opening)
     for piece in iter(lambda: file.read(1 << 20), b""):
-        check_size(content.tell() + len(piece), limit, name)
+        check(content.tell() + len(piece), limit, name)
         content.write(piece)
     return content.getvalue()
 
@@ -44,7 +39,7 @@ def read_file(path: Path, first: int | None = None) -> bytes:
         with path.open("rb") as file:
             if first:
                 return file.read(first)
-            check_size(path.stat().st_size, MAX_BYTES, str(path))
+            check(path.stat().st_size, MAX_BYTES, str(path))
             return read_bytes(file, str(path))
     except IsADirectoryError as error:
         raise InputError(f"{path} is a folder. Name the files in it.") from error
@@ -53,7 +48,7 @@ def read_file(path: Path, first: int | None = None) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return clean_text(decode(read_file(path), str(path)).text)
+    return clean_text(decode(read_file(path), str(path)))
 
 
 def codec(encoding: str) -> str:
@@ -65,15 +60,17 @@ def codec(encoding: str) -> str:
         raise InputError(f"Unknown encoding {encoding!r}. Give one such as utf-8, cp1250 or shift_jis.") from error
 
 
-def decode(content: bytes, name: str, encoding: str | None = None, declared: str | None = None) -> Decoded:
+def decode(
+    content: bytes, name: str, encoding: str | None = None, warnings: list[str] | None = None, declared: str = ""
+) -> str:
     """Decode by the user's `encoding` or the file's `declared` one, or else by chardet's guess, with a warning."""
-    warnings = []
     used = _known_encoding(content, encoding, declared)
     if used is None:
         import chardet
 
         used = chardet.detect(content, prefer_superset=True)["encoding"]
-        warnings.append(f"{name} is not UTF-8, and was read as {used}. Its letters may be wrong. {REMEDY}")
+        if warnings is not None:
+            warnings.append(f"{name} is not UTF-8, and was read as {used}. Its letters may be wrong. {REMEDY}")
     if used is None:
         raise Unusable(name, NOT_TEXT, REMEDY)
     try:
@@ -84,10 +81,10 @@ def decode(content: bytes, name: str, encoding: str | None = None, declared: str
         line = text.count("\n", 0, text.index("\0")) + 1
         raise Unusable(name, f"{NOT_TEXT}: line {line} holds a NUL", REMEDY)
     # Joined files carry a mark at each seam, and DOS editors end a file with Ctrl-Z.
-    return Decoded(text.replace("\ufeff", "").removesuffix("\x1a"), warnings)
+    return text.replace("\ufeff", "").removesuffix("\x1a")
 
 
-def _known_encoding(content: bytes, encoding: str | None, declared: str | None) -> str | None:
+def _known_encoding(content: bytes, encoding: str | None, declared: str) -> str | None:
     """Settle what needs no guess. Training has no chardet, and a folder may mix UTF-8 with a named encoding."""
     for mark, marked in MARKS.items():
         if content.startswith(mark):

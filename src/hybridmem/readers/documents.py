@@ -12,7 +12,6 @@ from warnings import catch_warnings
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-from hybridmem.errors import InputError
 from hybridmem.host.progress import Progress
 from hybridmem.readers import decoding, limits, markup
 from hybridmem.readers.reading import Reading, Unusable, document, label, library
@@ -47,8 +46,7 @@ def _pdf_pages(content: bytes, name: str, progress: Progress) -> Iterator[str]:
 
     characters = 0
     with closing(pypdfium2.PdfDocument(content)) as pdf:
-        if len(pdf) > limits.MAX_PAGES:
-            raise InputError(f"{name} is over the limit of {limits.MAX_PAGES:,} pages. Split it.")
+        limits.check(len(pdf), limits.MAX_PAGES, name, "pages")
         for number in range(len(pdf)):
             progress(f"Reading the pages of {name}", number, len(pdf))
             with closing(pdf[number]) as page:
@@ -59,10 +57,6 @@ def _pdf_pages(content: bytes, name: str, progress: Progress) -> Iterator[str]:
             yield re.sub("[\0\x02\ufffe]", "", text).strip()
 
 
-def is_rtf(text: str) -> bool:
-    return text.startswith("{\\rtf")
-
-
 def read_rtf(text: str, name: str) -> Reading:
     from striprtf.striprtf import rtf_to_text
 
@@ -70,10 +64,6 @@ def read_rtf(text: str, name: str) -> Reading:
         # RTF spells an emoji as the two halves of a surrogate pair.
         text = rtf_to_text(text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return Reading([document(name, text.replace("\0", ""))])
-
-
-def is_notebook(record: dict[str, Any]) -> bool:
-    return "nbformat" in record and ("cells" in record or "worksheets" in record)
 
 
 def read_notebook(text: str, name: str) -> Reading:
@@ -97,7 +87,7 @@ def is_package(zipped: ZipFile) -> bool:
 
 def read_package(zipped: ZipFile, name: str) -> Reading:
     size = sum(part.file_size for part in zipped.infolist() if part.filename.lower().endswith(_MARKUP))
-    limits.check_size(size, limits.MAX_TEXT_BYTES, f"The markup of {name}")
+    limits.check(size, limits.MAX_TEXT_BYTES, f"The markup of {name}")
     for part, kind, read in [(_CONTAINER, "an EPUB", _epub), ("word/", "a DOCX", _docx), ("xl/", "an XLSX", _xlsx)]:
         if any(member.startswith(part) for member in zipped.namelist()):
             with library(name, kind):
@@ -169,9 +159,8 @@ def _epub(zipped: ZipFile, name: str) -> Reading:
 
     def load(part: str) -> bytes:
         size = zipped.getinfo(part).file_size
-        limits.check_size(size, limits.MAX_TEXT_BYTES, f"{name}/{part}")
-        with zipped.open(part) as file:
-            return file.read(size + 1)
+        limits.check(size, limits.MAX_TEXT_BYTES, f"{name}/{part}")
+        return zipped.open(part).read(size + 1)
 
     def elements(part: str, tag: str) -> list[dict[str, str]]:
         return [element.attrib for element in ElementTree.fromstring(load(part)).iterfind(f".//{{*}}{tag}")]
@@ -185,7 +174,7 @@ def _epub(zipped: ZipFile, name: str) -> Reading:
         if any(unquote(lock["URI"]) == part for lock in locked):
             raise Unusable(name, "its text is encrypted (DRM)")
         if part not in chapters:
-            html = _EMPTY_TAG.sub(r"<\1\2></\1>", decoding.decode(load(part), f"{name}/{part}").text)
+            html = _EMPTY_TAG.sub(r"<\1\2></\1>", decoding.decode(load(part), f"{name}/{part}"))
             # Every chapter's title tag tends to repeat the book's.
             chapters[part] = markup.from_html(re.sub("<title>[^<]*</title>", "", html), name)
     return Reading([document(name, "\n\n".join(filter(None, chapters.values())))])

@@ -20,21 +20,11 @@ MAX_RATIO = 200
 ANY_RATIO_BYTES = 1 << 26
 
 
-def check_size(size: int, limit: int, name: str) -> None:
-    if size > limit:
-        raise InputError(f"{name} is over the limit of {limit >> 20:,} MiB for its kind. Split it.")
+def check(count: int, limit: int, name: str, unit: str = "bytes") -> None:
+    if count > limit:
+        most = f"{limit >> 20:,} MiB" if unit == "bytes" else f"{limit:,} {unit}"
+        raise InputError(f"{name} is over the limit of {most}. Learn it in parts.")
 
 
 def check_length(characters: int, name: str) -> None:
-    if characters > MAX_EPISODE_CHARACTERS:
-        raise InputError(f"{name} is over the limit of {MAX_EPISODE_CHARACTERS:,} characters. Split it.")
-
-
-def check_count(count: int, name: str) -> None:
-    if count > MAX_FILES:
-        raise InputError(f"{name} is over the limit of {MAX_FILES:,} files. Learn it in parts.")
-
-
-def check_total(size: int, name: str) -> None:
-    if size > MAX_FOLDER_BYTES:
-        raise InputError(f"{name} holds over the limit of {MAX_FOLDER_BYTES >> 30} GiB of text. Learn it in parts.")
+    check(characters, MAX_EPISODE_CHARACTERS, name, "characters")

@@ -8,10 +8,9 @@ from email.message import EmailMessage
 from email.utils import parsedate_to_datetime
 from itertools import chain, pairwise
 
-from hybridmem.errors import InputError
 from hybridmem.host.progress import Progress
 from hybridmem.readers import dates, days, decoding, markup
-from hybridmem.readers.reading import Reading, document, label, library, reason_of
+from hybridmem.readers.reading import Reading, document, label, library
 from hybridmem.records import Skipped, clean_text
 from hybridmem.wrapping import unwrap
 
@@ -39,28 +38,21 @@ def recognises(opening: str, name: str) -> bool:
 def read(content: bytes, name: str, progress: Progress, encoding: str | None) -> Reading:
     if b"\0" in content[:8]:
         # A mail is never UTF-16 on the wire, but an editor may have saved it so.
-        content = decoding.decode(content, name, encoding).text.encode()
+        content = decoding.decode(content, name, encoding).encode()
     content = content.removeprefix(b"\xef\xbb\xbf").lstrip()
     content = content if b"\n" in content else content.replace(b"\r", b"\n")
     if not _SEPARATOR.match(content):
         return _read_one(content, name, encoding)
     reading = Reading()
-    for number, message in enumerate(_split(content, name, progress), 1):
-        source = f"{name}#{number}"
-        try:
-            reading.add(_read_one(message, source, encoding))
-        except InputError as error:
-            reading.add(Skipped(source, reason_of(error, source)))
+    # The standard library's `mailbox` can only open a path, and this may come from a zip or a pipe.
+    starts = [separator.start() for separator in _SEPARATOR.finditer(content)]
+    for number, (start, end) in enumerate(pairwise([*starts, len(content)]), 1):
+        progress(f"Reading the mails of {name}", start, len(content))
+        message = re.sub(rb"(?m)^>(>*From )", rb"\1", content[start:end])
+        with reading.skipping(f"{name}#{number}"):
+            reading.add(_read_one(message, f"{name}#{number}", encoding))
     reading.oldest_first()
     return reading
-
-
-def _split(content: bytes, name: str, progress: Progress) -> Iterator[bytes]:
-    """The standard library's `mailbox` can only open a path, and this may come from a zip or a pipe."""
-    starts = [separator.start() for separator in _SEPARATOR.finditer(content)]
-    for start, end in pairwise([*starts, len(content)]):
-        progress(f"Reading the mails of {name}", start, len(content))
-        yield re.sub(rb"(?m)^>(>*From )", rb"\1", content[start:end])
 
 
 def _read_one(content: bytes, name: str, encoding: str | None) -> Reading:
@@ -75,8 +67,7 @@ def _read_one(content: bytes, name: str, encoding: str | None) -> Reading:
     try:
         time: datetime | None = parsedate_to_datetime(written)
     except (ValueError, OverflowError):
-        time, warnings = dates.parse(written, name) if written else (None, [])
-        reading.warnings += warnings
+        time = dates.parse(written, name, reading.warnings)
     lines = []
     for line in days.nonblank_lines(f"{subject}\n{unwrap(body)}"):
         # What is quoted was said by someone else.
@@ -87,7 +78,7 @@ def _read_one(content: bytes, name: str, encoding: str | None) -> Reading:
 
 def _header(value: str, name: str, encoding: str | None) -> str:
     """The parser hands back the bytes of a raw accent as surrogates."""
-    return decoding.decode(value.encode("utf-8", "surrogateescape"), name, encoding).text
+    return decoding.decode(value.encode("utf-8", "surrogateescape"), name, encoding)
 
 
 def _texts(part: EmailMessage, name: str, encoding: str | None, reading: Reading) -> Iterator[str]:
@@ -100,8 +91,7 @@ def _texts(part: EmailMessage, name: str, encoding: str | None, reading: Reading
         # Alternatives come plainest first, but some mailers leave that one empty.
         yield from next(filter(None, parts), []) if kind == "multipart/alternative" else chain(*parts)
     elif kind in ("text/plain", "text/html") and isinstance(payload, bytes):
-        text, warnings = decoding.decode(payload, name, encoding, part.get_content_charset())
-        reading.warnings += warnings
+        text = decoding.decode(payload, name, encoding, reading.warnings, part.get_content_charset(""))
         text = markup.from_html(text, name) if kind == "text/html" else clean_text(text).strip()
         if text:
             yield text + "\n"

@@ -2,14 +2,11 @@
 
 import re
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import Any
 
 from hybridmem.errors import InputError
 from hybridmem.readers import dates, limits
 from hybridmem.readers.reading import Reading, document, library
-
-if TYPE_CHECKING:
-    from selectolax.lexbor import LexborHTMLParser as Page
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\n(.{0,20000}?)\n(?:\1|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
 # Not a YAML parser: much front matter is not valid YAML, and much prose is.
@@ -39,15 +36,16 @@ _NOT_PROSE = ["nav", "svg", "button", "select", "iframe", "object", "canvas", "a
 def read(text: str, name: str) -> Reading:
     limits.check_length(len(text), name)
     text, written = _without_front_matter(text)
-    time, warnings = dates.parse(written, name) if written else (None, [])
+    warnings: list[str] = []
+    time = dates.parse(written, name, warnings)
     return Reading([document(name, EMBEDDED.sub("", text), time)], warnings=warnings)
 
 
-def _without_front_matter(text: str) -> tuple[str, str | None]:
+def _without_front_matter(text: str) -> tuple[str, str]:
     """Give the rest, and the date as it was written. A note may begin with a rule too, and then it loses nothing."""
     front = _FRONT_MATTER.match(text)
     if not front:
-        return text, None
+        return text, ""
     metadata = {}
     kept = []
     for block in re.split(r"\n(?![ \t]|- )", front[2]):
@@ -58,8 +56,8 @@ def _without_front_matter(text: str) -> tuple[str, str | None]:
         elif block.strip() and not (field and _is_setting(field[1], field[2])) and not block.startswith("#"):
             kept.append(block)
     if not metadata:
-        return text, None
-    return "\n".join([*kept, text[front.end() :]]), next(filter(None, map(metadata.get, _DATES)), None)
+        return text, ""
+    return "\n".join([*kept, text[front.end() :]]), next(filter(None, map(metadata.get, _DATES)), "")
 
 
 def _is_setting(key: str, value: str) -> bool:
@@ -79,7 +77,7 @@ def from_html(html: str, name: str) -> str:
     return page_text(parse(html, name), name)
 
 
-def parse(html: str, name: str) -> "Page":
+def parse(html: str, name: str) -> Any:
     """Parse as a browser does. The converter's own parser does not end a hidden `<p>` or `<li>` at the next."""
     from selectolax.lexbor import LexborHTMLParser
 
@@ -87,12 +85,12 @@ def parse(html: str, name: str) -> "Page":
     # The standard's parser searches its open tags at each new one, so its time grows as the square of the depth.
     tags = Counter(tag[1].lower() for tag in _TAG.finditer(html))
     opened = [tag for tag in tags if tag[0] != "/" and not _NEEDS_NO_END.fullmatch(tag)]
-    if sum(max(0, tags[tag] - tags[f"/{tag}"]) for tag in opened) > limits.MAX_OPEN_TAGS:
-        raise InputError(f"{name} is over the limit of {limits.MAX_OPEN_TAGS:,} tags that are never closed.")
+    unclosed = sum(max(0, tags[tag] - tags[f"/{tag}"]) for tag in opened)
+    limits.check(unclosed, limits.MAX_OPEN_TAGS, name, "tags that are never closed")
     return LexborHTMLParser(html)
 
 
-def page_text(page: "Page", name: str) -> str:
+def page_text(page: Any, name: str) -> str:
     """Give the title and what a browser would show, with Markdown's headings, lists, tables, links and code."""
     from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from hybridmem.errors import InputError
-from hybridmem.records import DOCUMENT, Episode, Skipped, Turn, clean_text, offset, timestamp
+from hybridmem.readers.dates import moment, when
+from hybridmem.records import DOCUMENT, Episode, Skipped, Turn, clean_text, offset
 
 ROLES = ("user", "assistant", "system", "tool")
 _ALIASES = {
@@ -18,8 +19,6 @@ _ALIASES = {
     **dict.fromkeys(["function", "function_call", "function_response", "tool_call", "tool_response"], "tool"),
     **dict.fromkeys(["observation", "ipython"], "tool"),
 }
-# No chat was held after the year 5000, so a larger number counts milliseconds.
-_MAX_SECONDS = 1e11
 
 
 class Unusable(InputError):
@@ -48,6 +47,17 @@ class Reading:
             self.episodes.append(item)
         else:
             self.skipped.append(item)
+
+    @contextmanager
+    def skipping(self, source: str) -> Iterator[None]:
+        """Take an error about `source` for the reason to skip it."""
+        try:
+            yield
+        except Unusable as error:
+            self.add(Skipped(source, error.reason))
+        except InputError as error:
+            rest = str(error).removeprefix(source).rstrip(".")
+            self.add(Skipped(source, f"it{rest}" if rest.startswith(" ") else rest.lstrip(":, ")))
 
     def oldest_first(self) -> None:
         if all(episode.date for episode in self.episodes):
@@ -92,19 +102,14 @@ def conversation(source: str, messages: Iterable[Message], began: Any = None, ti
 
 def _offsets(messages: list[Message], began: Any) -> tuple[int, ...]:
     """Give each turn the zone of its own time, or else that of the turn before. Empty if none is known."""
-    zone = _zone(began)
+    zone = None
     zones = []
-    for message in messages:
-        if _zone(message.time) is not None:
-            zone = _zone(message.time)
-        zones.append(zone)
-    return () if zone is None else tuple(minutes or 0 for minutes in zones)
-
-
-def _zone(value: Any) -> int | None:
-    """Services write UTC wherever the speaker is. A time with no zone is kept as it stands on the speaker's clock."""
-    time = moment(value)
-    return None if time is None or (time.tzinfo and not time.utcoffset()) else offset(time)
+    for time in map(moment, [began, *(message.time for message in messages)]):
+        # Services write UTC wherever the speaker is. A time with no zone is kept as it stands on the speaker's clock.
+        if time and (time.utcoffset() or not time.tzinfo):
+            zone = offset(time)
+        zones.append(zone or 0)
+    return () if zone is None else tuple(zones[1:])
 
 
 def document(name: str, text: str, time: datetime | None = None, **fields: Any) -> Episode:
@@ -114,25 +119,6 @@ def document(name: str, text: str, time: datetime | None = None, **fields: Any) 
         raise Unusable(name, "it is empty, so there is nothing to learn")
     offsets = (offset(time),) if time else ()
     return Episode(name, (Turn(DOCUMENT, text),), date=when(time), offsets=offsets, **fields)
-
-
-def moment(value: Any) -> datetime | None:
-    """Parse ISO 8601 or Unix time. One that makes no sense is as good as none."""
-    with suppress(ValueError, OverflowError, OSError):
-        if isinstance(value, str | date):
-            return datetime.fromisoformat(str(value).strip())
-        if isinstance(value, int | float) and value > 1:
-            return datetime.fromtimestamp(value / 1000 if value > _MAX_SECONDS else value, UTC)
-    return None
-
-
-def when(value: Any) -> str | None:
-    """Give a time as it is stored, in UTC."""
-    time = moment(value)
-    try:
-        return timestamp(time) if time else None
-    except OverflowError:
-        return None
 
 
 def mapping(value: Any) -> dict[str, Any]:
@@ -166,11 +152,3 @@ def library(name: str, kind: str) -> Iterator[None]:
         raise InputError(f"{name}: reading {kind} needs `pip install 'hybridmem[documents]'`.") from error
     except Exception as error:
         raise InputError(f"{name}: it cannot be read as {kind} ({label(error) or type(error).__name__}).") from error
-
-
-def reason_of(error: InputError, source: str) -> str:
-    """Reword an error about `source` as the reason to skip it."""
-    if isinstance(error, Unusable):
-        return error.reason
-    rest = str(error).removeprefix(source).rstrip(".")
-    return f"it{rest}" if rest.startswith(" ") else rest.lstrip(":, ")

@@ -1,10 +1,10 @@
 """The text exports of WhatsApp and DiscordChatExporter. Their dates are in a locale that the file does not name."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from hybridmem.errors import InputError
 from hybridmem.readers import days
@@ -36,63 +36,56 @@ _DISCORD_HEADER = re.compile(r"={20,}+\s++Guild:.*+\s++Channel:(.*+)[^\0]{0,2000
 _DISCORD_EXTRAS = re.compile(r"^(?:\{(?:Attachments|Embed|Stickers|Reactions)\}\s*?$|={20,}+\s++Exported )", re.M)
 
 
-def is_whatsapp(text: str) -> bool:
+def recognises(text: str) -> bool:
     """A diary or a program's log may have such times too, but not mostly people's names after them."""
     if not _STAMP.match(text):
-        return False
+        return bool(_DISCORD_HEADER.match(text))
     bodies = [text[stamp.end() : stamp.end() + 80] for stamp in _STAMP.finditer(text, 0, 1 << 16)]
     named = sum(bool(_SPEAKER.match(body)) for body in bodies)
     is_log = 2 * sum(bool(_LOG_LEVEL.match(body)) for body in bodies) > len(bodies)
     return not is_log and named > 0 and (2 * named >= len(bodies) or "end-to-end" in text[:400])
 
 
-def read_whatsapp(text: str, name: str) -> Reading:
-    stamps = list(_STAMP.finditer(text))
-    calendar, warnings = _calendar(stamps, name)
-    spoken = []
-    for stamp, body in _bodies(stamps, text):
-        speaker = _SPEAKER.match(body)
-        if speaker:
-            first, _, rest = body[speaker.end() :].partition("\n")
-            first = "" if _NOTICE.fullmatch(first.rstrip()) else first
-            message = _SUFFIX.sub("", f"{first}\n{rest}".strip())
-            spoken.append(days.Said(_time(stamp, calendar, name), speaker[1].lstrip("~\u202f "), message))
-    reading = days.read(spoken, name)
-    reading.warnings = warnings
-    unnamed = len(stamps) - len(spoken)
-    if unnamed:
-        reading.add(Skipped(name, f"{unnamed} of its messages, taken for WhatsApp's notices as they have no speaker"))
-    return reading
-
-
-def is_discord(text: str) -> bool:
-    return bool(_DISCORD_HEADER.match(text))
-
-
-def read_discord(text: str, name: str) -> Reading:
-    """Read messages that are each a line with the time and the speaker, and then the text and what was attached."""
+def read(text: str, name: str) -> Reading:
     header = _DISCORD_HEADER.match(text)
-    if not (header and text.startswith("[", header.end()) and _STAMP.match(text, header.end())):
-        raise InputError(f"{name}: it has no message with a date in digits. Export the channel as JSON.")
+    if not header:
+        return _read_messages(list(_STAMP.finditer(text)), _whatsapp_message, name, "")
     stamps = [stamp for stamp in _STAMP.finditer(text, header.end()) if stamp["ios"]]
-    calendar, warnings = _calendar(stamps, name)
+    if not stamps or stamps[0].start() != header.end():
+        raise InputError(f"{name}: it has no message with a date in digits. Export the channel as JSON.")
+    return _read_messages(stamps, _discord_message, name, label(header[1].rpartition(" / ")[2]))
+
+
+def _whatsapp_message(body: str) -> tuple[str, str] | None:
+    speaker = _SPEAKER.match(body)
+    if not speaker:
+        return None
+    first, _, rest = body[speaker.end() :].partition("\n")
+    first = "" if _NOTICE.fullmatch(first.rstrip()) else first
+    return speaker[1].lstrip("~\u202f "), _SUFFIX.sub("", f"{first}\n{rest}".strip())
+
+
+def _discord_message(body: str) -> tuple[str, str]:
+    speaker, _, message = body.partition("\n")
+    return speaker.strip().removesuffix(" (pinned)"), _DISCORD_EXTRAS.split(message, maxsplit=1)[0]
+
+
+def _read_messages(stamps: list[Stamp], split: Callable, name: str, title: str) -> Reading:
+    """`split` gives the speaker and the words in what follows a stamp, or None for a notice."""
+    reading = Reading()
+    calendar = _calendar(stamps, name, reading.warnings)
     spoken = []
-    for stamp, body in _bodies(stamps, text):
-        speaker, _, message = body.partition("\n")
-        message = _DISCORD_EXTRAS.split(message, maxsplit=1)[0]
-        spoken.append(days.Said(_time(stamp, calendar, name), speaker.strip().removesuffix(" (pinned)"), message))
-    reading = days.read(spoken, name, label(header[1].rpartition(" / ")[2]))
-    reading.warnings = warnings
+    for stamp, following in zip_longest(stamps, stamps[1:]):
+        message = split(stamp.string[stamp.end() : following and following.start()])
+        if message:
+            spoken.append(days.Said(_time(stamp, calendar[stamp["date"]], name), *message))
+    reading.add(days.read(spoken, name, title))
+    if len(spoken) < len(stamps):
+        reading.add(Skipped(name, f"{len(stamps) - len(spoken)} of its messages, taken for notices with no speaker"))
     return reading
 
 
-def _bodies(stamps: list[Stamp], text: str) -> Iterator[tuple[Stamp, str]]:
-    ends = [stamp.start() for stamp in stamps[1:]] + [len(text)]
-    for stamp, end in zip(stamps, ends, strict=True):
-        yield stamp, text[stamp.end() : end]
-
-
-def _calendar(stamps: list[Stamp], name: str) -> tuple[dict[str, datetime], list[str]]:
+def _calendar(stamps: list[Stamp], name: str, warnings: list[str]) -> dict[str, datetime]:
     """Find the one order of day, month and year in which every date of the file exists and time goes on."""
     written = list(dict.fromkeys(stamp["date"] for stamp in stamps))
     # Where nothing else tells, 3/5/24 with AM or PM is how Americans write.
@@ -109,13 +102,13 @@ def _calendar(stamps: list[Stamp], name: str) -> tuple[dict[str, datetime], list
 
     chosen, *rivals = sorted(possible or ["ymd"], key=steps_back)
     calendar = calendars[chosen]
-    if not rivals or steps_back(rivals[0]) > steps_back(chosen) or calendars[rivals[0]] == calendar:
-        return calendar, []
-    unclear = next(date for date in written if calendars[rivals[0]][date] != calendar[date])
-    return calendar, [
-        f"{name}: the order of day and month is unclear. {unclear} was read {_ORDERS[chosen]}, as "
-        f"{calendar[unclear].date()}. If that is wrong, write the dates with the year first."
-    ]
+    if rivals and steps_back(rivals[0]) == steps_back(chosen) and calendars[rivals[0]] != calendar:
+        unclear = next(date for date in written if calendars[rivals[0]][date] != calendar[date])
+        warnings.append(
+            f"{name}: the order of day and month is unclear. {unclear} was read {_ORDERS[chosen]}, as "
+            f"{calendar[unclear].date()}. If that is wrong, write the dates with the year first."
+        )
+    return calendar
 
 
 def _days(written: list[str], order: str) -> dict[str, datetime]:
@@ -129,12 +122,11 @@ def _days(written: list[str], order: str) -> dict[str, datetime]:
     return calendar
 
 
-def _time(stamp: Stamp, calendar: dict[str, datetime], name: str) -> datetime:
+def _time(stamp: Stamp, day: datetime, name: str) -> datetime:
     hour = int(stamp["hour"])
     half = stamp["before"] or stamp["after"]
     if half and hour <= 12:
         hour = hour % 12 + 12 * bool(_AFTERNOON.match(half))
-    day = calendar[stamp["date"]]
     try:
         return day.replace(hour=hour % 24, minute=int(stamp["minute"]), second=int(stamp["second"] or 0))
     except ValueError as error:

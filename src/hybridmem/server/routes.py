@@ -11,7 +11,6 @@ from pydantic import AfterValidator, BaseModel, Field
 from hybridmem import records
 from hybridmem.agent import Agent
 from hybridmem.errors import InputError
-from hybridmem.host.progress import silent
 from hybridmem.readers import chats, files
 from hybridmem.readers.reading import Reading
 from hybridmem.server.clients import Caller
@@ -40,7 +39,7 @@ async def learn(client: Caller, body: Learn) -> records.LearnReport:
             if body.messages is not None:
                 reading.add(chats.from_messages(body.messages, body.source))
             else:
-                reading.add(files.read(records.clean_text(body.text or "").encode(), body.source, silent))
+                reading.add(files.read(records.clean_text(body.text or "").encode(), body.source, files.Context()))
             if not reading.episodes:
                 raise InputError("There is nothing to learn in this.")
             report = agent.learn_episodes(reading.episodes, body.relearn)
