@@ -141,25 +141,28 @@ class Conversation:
         usage.prompt_tokens = self.state.positions[0] + len(ids)
         usage.completion_tokens = 0
         usage.cut_short = False
-        written = list(self.opening)
-        reply = ""
-        shown = 0
-        with closing(
-            self.engine.stream(Request(self.model, self.state, ids, sampling, self.stops, generator))
-        ) as tokens:
+        request = Request(self.model, self.state, ids, sampling, self.stops, generator)
+        # Only the last piece is decoded again, since a token's leading space may depend on what comes before it.
+        last: list[int] = []
+        held = list(self.opening)
+        piece = ""
+        with closing(self.engine.stream(request)) as tokens:
             for token in tokens:
                 if token in self.stops:
                     break
-                written.append(token)
+                held.append(token)
                 usage.completion_tokens += 1
                 usage.cut_short = usage.completion_tokens == sampling.max_tokens
-                reply = self.template.decode(written)
+                piece = self.template.decode(last + held)[len(self.template.decode(last)) :]
                 # A character may span several tokens, and decodes as U+FFFD until its last one comes.
-                whole = max(len(reply.rstrip("\ufffd")), shown)
-                yield reply[shown:whole]
-                shown = whole
-        if reply[shown:]:
-            yield reply[shown:]
+                if piece.endswith("\ufffd"):
+                    yield ""
+                    continue
+                last = held if piece else last
+                held = []
+                yield piece
+        if held and piece:
+            yield piece
 
     def prefaced(self, turns: Sequence[Turn]) -> Sequence[Turn]:
         """Give the turns with the preface in their system prompt."""
