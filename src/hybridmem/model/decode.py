@@ -25,6 +25,7 @@ from hybridmem.weights import LowRank
 # A ring is made for at most so many new tokens, since a reply seldom reaches its limit.
 _LONGEST_RUN = 1024
 _MOST_PROGRAMS = 32
+_TURNS_AT_ONCE = 32
 # A row of the table has the token, its position, the ring's entry, and then the entries of each matrix's terms.
 _FIRST_TERM = 6
 
@@ -79,6 +80,7 @@ class Row:
         self._ids: list[int] = []
         self._inputs: list[Tensor] = []
         self._ring: Tensor | None = None
+        self._turned_sinks: list[Tensor] = []
         self.position = state.positions[0]
         self.logits = state.logits[0]
         self.room = min(config.chunk - state.pending[0], self._expected) if state.learning else self._expected
@@ -149,19 +151,21 @@ class Row:
         sinks = self.model.config.sinks
         shift = self.position - (window + sinks - 1)
         if sinks and shift > 0:
-            self._move_sinks(self._ring, shift)
+            self._turned_sinks = self._turned_sinks or self._turn_sinks(shift)
+            self._ring[:, 0, :, :sinks] = self._turned_sinks.pop(0)
         return self._ring, (sinks + (self.position - sinks) % window, min(self.position + 1, window + sinks))
 
-    def _move_sinks(self, ring: Tensor, shift: int) -> None:
-        """Turn the sinks' keys on by `shift` positions, so that they stay just behind the window."""
-        angles = shift * self.model.frequencies
-        cos = angles.cos().float().repeat(2)
+    def _turn_sinks(self, shift: int) -> list[Tensor]:
+        """Turn the sinks' keys on by `shift` positions and by the next few, to stay just behind the window."""
+        shifts = torch.arange(shift, shift + min(self.room, _TURNS_AT_ONCE), device=self.model.device)
+        angles = shifts.view(-1, 1, 1, 1, 1) * self.model.frequencies
+        cos = angles.cos().float()
         sin = angles.sin().float()
         keys = self._sinks[:, 0]
-        turned = reference.rotate(keys, cos, torch.cat([-sin, sin]))
+        turned = reference.rotate(keys, torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1))
         for layer in self.model.architecture.unrotated:
-            turned[layer] = keys[layer]
-        ring[:, 0, :, : keys.shape[2]] = turned
+            turned[:, layer] = keys[layer]
+        return list(turned)
 
     def _advance(self, token: int, inputs: Tensor, logits: Tensor) -> None:
         self.position += 1
