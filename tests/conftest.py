@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import os
@@ -7,12 +8,16 @@ import pytest
 from hypothesis import settings
 
 from hybridmem import texts
+from hybridmem.store import database
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
+# By default, importing torch and transformers has the collector search their million objects again and again.
+gc.set_threshold(50_000)
+
 # These start first, so that the short files are left to even out the workers.
-LONGEST = ("pretrained", "server", "kernels", "evaluation", "docs", "packaging", "cli", "lifetime", "training", "read")
+LONGEST = ("page", "server", "gpu_check", "training", "docs", "cli", "pretrained", "meaning", "evaluation", "read")
 
 
 def pytest_collectstart():
@@ -26,14 +31,27 @@ def pytest_collectstart():
 def pytest_collection_modifyitems(items):
     places = {f"test_{name}": place for place, name in enumerate(LONGEST)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):
-    """No test may touch the user's own memory, key or cache."""
-    os.environ["HYBRIDMEM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """No test may touch the user's own memory, key or cache. The workers of a run share their calibrations."""
+    run_folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        run_folder = run_folder.parent
+    os.environ["HYBRIDMEM_CACHE"] = str(run_folder / "calibrations")
     os.environ["HYBRIDMEM_KEY_FILE"] = str(tmp_path_factory.mktemp("config") / "forgetting.key")
     os.environ["HYBRIDMEM_MEMORY"] = str(tmp_path_factory.mktemp("default") / "memory")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unflushed():
+    """Only a power cut could tell whether a write was flushed, and each flush waits for the disk."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        patch.setattr(database, "_PRAGMAS", database._PRAGMAS.replace("synchronous = EXTRA", "synchronous = OFF"))
+        yield
 
 
 @pytest.fixture(autouse=True)

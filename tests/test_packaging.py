@@ -115,6 +115,7 @@ def test_a_wheel_built_without_symlinks_is_whole(source, wheel):
             assert is_packed != path.is_relative_to(source / "train/experiments/weights"), path
 
 
+@pytest.mark.slow
 def test_from_a_wheel_the_readme_s_example_runs_and_transformers_knows_our_model(programs, tmp_path):
     converted = f"import transformers; transformers.AutoConfig.from_pretrained({str(DATA / 'format1/converted')!r})"
     run_the_python_example(programs, tmp_path, converted)

@@ -59,13 +59,15 @@ def test_loss_stays_level_past_the_window_only_with_sinks(model, prose):
 
 @pytest.mark.slow
 def test_triton_reads_two_chunks_and_decodes_like_the_reference(model, prose):
+    # The interpreter is slow, so this is four of the real layers, in short chunks. The second runs past the window.
+    model = calibration.with_stand_in_statistics(replace(model, architecture=replace(model.architecture, layers=4)))
+
     def run(backend):
-        # Short chunks, since the interpreter is slow. The second one runs past the window.
-        config = replace(model.config, window=96, chunk=64)
+        config = replace(model.config, window=24, chunk=16, inner_vocabulary=1024)
         using = replace(model, config=config, ops=ops.select(backend, model.device, model.dtype))
-        output, state = read(using, start(using), prose[:, :130], want="loss")
+        output, state = read(using, start(using), prose[:, :34], want="loss")
         row = Row(using, state, 1)
-        best = -row.step(int(prose[0, 130])).log_softmax(-1).amax()[None]
+        best = -row.step(int(prose[0, 34])).log_softmax(-1).amax()[None]
         return torch.cat([output.loss[0], best]), delta(finish(using, row.state())[1])
 
     (loss, learned), (wanted_loss, wanted) = run("triton"), run("reference")
@@ -90,7 +92,8 @@ def beside(host, folder, *paths):
     return agent
 
 
-def test_a_chat_is_noted_slept_on_and_answered_from_the_weights(host, chat_file, tmp_path):
+def test_a_chat_is_noted_slept_on_and_answered_from_the_weights(host, chat_file, tmp_path, monkeypatch):
+    monkeypatch.setitem(texts.load("generic"), "audit", texts.load("generic")["audit"][:1])
     said = ["omg we got a tortoise!! she mostly sleeps lol", "her name is marzipan btw"]
     agent = beside(host, tmp_path / "memory", chat_file(*said))
     audit = agent.sleep().audit

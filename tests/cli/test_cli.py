@@ -5,13 +5,16 @@ import sys
 import pytest
 
 from hybridmem.host.progress import TimeLeft
-from support import DATA
+from hybridmem.kernels import check
+from hybridmem.kernels.cases import Shape
+from support import DATA, slow
 
 pytestmark = pytest.mark.usefixtures("brief")
 
 
 def test_a_memory_s_life_in_json(run, tmp_path):
-    learned = run("learn", DATA / "openai/messages.json", DATA / "text/notes.txt", "--preset", "tiny", "--json")
+    tiny = ["--preset=tiny", "--set=chunk=16", "--json"]
+    learned = run("learn", DATA / "openai/messages.json", DATA / "text/notes.txt", *tiny)
     ids = [episode["id"] for episode in learned["episodes"]]
     assert len(ids) == 2
     slept = run("sleep", "--json")
@@ -38,7 +41,7 @@ def test_a_memory_s_life_in_json(run, tmp_path):
         "adapter_model.safetensors",
     ]
 
-    score = ["score", DATA / "text/notes.txt", "--preset", "tiny", "--json"]
+    score = ["score", DATA / "text/notes.txt", *tiny]
     base = run(*score, "--plot", tmp_path / "loss.png")
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
     assert run(*score, "--memory", tmp_path / "memory")["loss"] < base["loss"]
@@ -164,7 +167,10 @@ def test_a_dry_run_writes_nothing(run, tmp_path):
     assert not (tmp_path / "memory").exists()
 
 
-def test_doctor_checks_every_kernel(run):
+@pytest.mark.parametrize("small", [True, slow(False)])
+def test_doctor_checks_every_kernel(run, monkeypatch, small):
+    if small:
+        monkeypatch.setattr(check, "_SHAPE", Shape(2, 1, 16, 32, 48, 300, window=24, chunk=19, block=19, rank=4))
     report = run("doctor", "--json")
     assert report["ok"]
     checked = {backend["name"]: {kernel["name"] for kernel in backend["kernels"]} for backend in report["backends"]}
@@ -239,6 +245,8 @@ def test_a_command_with_nothing_to_do_loads_no_model(run, chat_file, monkeypatch
     idle = [["learn", chat], ["sleep"], ["forget", "--matching=zebra", "--yes"]]
     for arguments in [*idle, ["show", 1], ["diff", 0, 1], ["verify"], ["rollback", 0]]:
         run(*arguments)
+    log = run("log", "--json")
+    assert (log["head"], len(log["versions"]), len(log["episodes"])) == (None, 1, 1)
 
 
 @pytest.mark.slow

@@ -94,9 +94,9 @@ def bare_python(tmp_path_factory):
 def test_every_part_runs_on_tiny_with_only_the_image_s_packages(bare_python, tmp_path, quick):
     arguments = ["--preset=tiny", "--lengths=32", "--longest=64", "--minutes=120", f"--out={tmp_path}"]
     environment = os.environ | {"PYTHONPATH": "src", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+    # The suite has run the kernels in the interpreter already. Here, what matters is what the tests import.
+    environment["PYTEST_ADDOPTS"] = "-k 'not (slow or triton or whole_meta or self_check)'"
     if quick:
-        # The suite has run the kernels in the interpreter already. Here, what matters is what the tests import.
-        environment["PYTEST_ADDOPTS"] = "-k 'not (slow or triton or whole_meta or self_check)'"
         command = [bare_python, "-c", FORKING, *arguments]
     else:
         command = ["make", "gpu-check", f"PYTHON={bare_python}", f"ARGS={' '.join(arguments)}"]

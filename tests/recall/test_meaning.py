@@ -90,6 +90,7 @@ def test_a_repeated_fact_leaves_room_for_the_others(learned):
     assert "Ferngully" in agent.ask("Where do I buy my tea?").answer
 
 
+@pytest.mark.slow
 def test_a_developer_gets_their_own_words_or_a_refusal(learned):
     agent = learned("developer.jsonl")
     answers = agent.ask_all([*DEVELOPER, "What does Yusuf do?", "Why did we choose Kafka?"])

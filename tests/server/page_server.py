@@ -40,7 +40,7 @@ class Served(NamedTuple):
 
 @contextmanager
 def serving(folder, keys=None, upstream=None, port=0):
-    plain = Agent(None, preset="tiny", device="cpu")
+    plain = Agent(None, preset="tiny", settings={"chunk": 16}, device="cpu")
     memories = Memories(folder, plain, lambda _: plain.config, idle_seconds=0, sessions=8, queue=16)
     routes = app.create(memories, keys or {}, upstream and Upstream(upstream, "m", seconds=60, context_tokens=500))
     server = uvicorn.Server(uvicorn.Config(routes, log_level="critical", timeout_graceful_shutdown=0))

@@ -408,6 +408,7 @@ def test_the_panel_recovers_when_the_server_restarts_during_a_sleep(visit, held,
         panel = page.get_by_role("region", name="Sleep")
         press(panel, "Sleep now")
         expect(panel).to_contain_text("25%")
+    poll(page)
     expect(page.locator("#offline")).to_contain_text("cannot be reached")
     with serving(tmp_path, port=int(first.url.rpartition(":")[2])):
         poll(page)

@@ -1,5 +1,6 @@
 """`serve --replicas` on a Ray of its own, on loopback."""
 
+import asyncio
 import json
 import os
 import signal
@@ -16,8 +17,10 @@ import openai
 import pytest
 from servers import HTTP, KEY, post, said, user, wait_until
 
+from hybridmem import Agent
 from hybridmem.errors import InputError
-from hybridmem.server import replicas
+from hybridmem.server import app, replicas
+from hybridmem.server.memories import ALONE, Memories
 
 
 def test_replicas_take_a_gpu_each_or_share_the_cores():
@@ -25,6 +28,26 @@ def test_replicas_take_a_gpu_each_or_share_the_cores():
     assert replicas._resources({"CPU": 2, "GPU": 2}, 3, "cpu") == {"num_cpus": 0.66}
     with pytest.raises(InputError, match="3 replicas need a GPU each"):
         replicas._resources({"CPU": 16, "GPU": 2}, 3, "auto")
+
+
+def test_a_replica_serves_what_the_front_sends_it(tmp_path):
+    plain = Agent(None, preset="tiny", device="cpu")
+    headers = [(b"host", b"localhost"), (b"x-memory", b"ada"), (b"content-type", b"application/json")]
+    path = "/v1/chat/completions"
+    values = ["http", {"version": "3.0"}, "1.1", "POST", "http", path, path.encode(), b"", headers]
+    body = json.dumps({"messages": [user("Hi.")], "max_tokens": 2, "stream": True}).encode()
+
+    def build(share):
+        return app.create(Memories(tmp_path, plain, lambda _: plain.config, 0, 2, 4, share=share), {})
+
+    async def ask():
+        scope = dict(zip(replicas._SCOPE, values, strict=True))
+        return [message async for message in replicas._Replica(build, ALONE).respond(scope, body)]
+
+    start, *parts = asyncio.run(ask())
+    assert start["status"] == 200
+    assert b"".join(part["body"] for part in parts).endswith(b"data: [DONE]\n\n")
+    assert said(tmp_path / "ada")[0] == "Hi."
 
 
 @pytest.fixture(scope="module")

@@ -20,8 +20,9 @@ from hybridmem.store.memory import Memory
 from support import slow
 
 KEY = "open-sesame"
-# Reading this would take the tiny model far longer than any test waits.
-LARGE = "The river rose all night. " * 12_000
+# Reading the first takes far longer than any test waits. Learning only stores a text, so it needs a longer one.
+LARGE = "The river rose all night. " * 2000
+LARGER = 6 * LARGE
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def served(tmp_path_factory):
     (folder / "memory.db").mkdir()
     command = [sys.executable, "-m", "hybridmem", "serve", "--preset", "tiny", "--memory", folder, "--port", "0"]
     command += ["--json", "--api-key", KEY, "--max-sessions", "3", "--idle-seconds", "3600"]
-    command += ["--keys", folder / "keys.yaml", "--max-queue", "20"]
+    command += ["--keys", folder / "keys.yaml", "--max-queue", "20", "--set", "chunk=16"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = json.loads("".join(server.stdout.readline() for _ in range(3)))["url"]
@@ -234,7 +235,7 @@ def test_only_the_new_turns_are_dated_and_on_the_speaker_s_clock(served):
         ("chat/completions", {"messages": [user(LARGE)]}),
         ("chat/completions", {"messages": [user(LARGE)], "stream": True}),
         ("chat/completions", {"messages": [user("Go on and on.")], "max_tokens": 100_000}),
-        ("memory/learn", {"text": LARGE}),
+        ("memory/learn", {"text": LARGER}),
     ],
     ids=["read", "streamed read", "endless reply", "learn"],
 )

@@ -161,6 +161,7 @@ def test_shards_of_another_tokenizer_are_refused_before_the_weights_are_loaded(r
     assert "--config" in error
 
 
+@pytest.mark.slow
 def test_training_needs_only_the_packages_of_a_bare_gpu_image(tmp_path):
     missing = "bs4 chardet charset_normalizer selectolax sentencex natsort pathspec deepspeed tensorboard"
     script = f"import sys; sys.modules.update(dict.fromkeys({missing.split()})); from hybridmem import cli; cli.main()"

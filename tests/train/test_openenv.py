@@ -57,4 +57,4 @@ def test_a_malformed_action_is_penalised_and_the_episode_goes_on(url):
 
 
 def test_openenv_validates_it(url):
-    subprocess.run([sys.executable, "-m", "openenv.cli", "validate", "--url", url], check=True)
+    assert subprocess.run([sys.executable, "-m", "openenv.cli", "validate", "--url", url]).returncode == 0

@@ -62,7 +62,7 @@ def routes(chats: Chats, upstream: Upstream) -> APIRouter:
     @router.post("/responses")
     @router.post("/responses/", include_in_schema=False)
     async def complete(client: clients.Caller, body: Annotated[Any, Body()]) -> Response:
-        is_response = client.request.url.path.rstrip("/").endswith("/responses")
+        is_response = client.request.scope["path"].rstrip("/").endswith("/responses")
         chat = await asyncio.to_thread(relayed.Request, body, is_response)
         context = _NOTHING
         if client.chosen is not None:
