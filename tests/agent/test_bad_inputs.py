@@ -12,7 +12,7 @@ import pytest
 
 from documents import docx, epub, mail, mbox, notebook, pdf, words, zipped
 from hybridmem.errors import InputError
-from hybridmem.readers import decoding, entries, limits, read_paths
+from hybridmem.readers import limits, read_paths, trees
 from hybridmem.store import secrets
 from support import DATA
 
@@ -103,7 +103,13 @@ def test_a_large_text_is_refused_unread(tmp_path, monkeypatch, opening):
     with (tmp_path / "large").open("wb") as file:
         file.write(opening * 1000)
         file.truncate(313_000_000)
-    monkeypatch.delattr(decoding, "read_bytes")
+    load = trees.File.load
+
+    def small(file, name, first=None):
+        assert (first or file.size) < 10_000
+        return load(file, name, first)
+
+    monkeypatch.setattr(trees.File, "load", small)
     with pytest.raises(InputError, match="over the limit"):
         read_paths([tmp_path / "large"])
     episodes, (skipped,) = read_paths([folder(tmp_path, {"a.zip": zipped({"note.md": NOTE})})])
@@ -124,8 +130,8 @@ def test_too_many_files_are_refused_before_any_is_looked_at(tmp_path, monkeypatc
     monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 3)
     members = {f"{number}.md": NOTE for number in range(4)}
     folder(tmp_path, members | {"a.zip": zipped(members)})
-    monkeypatch.delattr(zipfile, "ZipFile")
-    monkeypatch.delattr(entries.Disk, "entry")
+    monkeypatch.delattr(trees, "ZipFile")
+    monkeypatch.delattr(trees, "_reason_to_skip")
     for path in (tmp_path, tmp_path / "a.zip"):
         with pytest.raises(InputError, match="over the limit of 3 files"):
             read_paths([path])

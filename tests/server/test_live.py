@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import servers
@@ -28,8 +29,8 @@ def opened():
 
 def keep(live, opened, number, private=False):
     conversation = opened.read(tokens(40, number)[0].tolist())
-    with live.seat(conversation.size(), None, pytest.fail) as seat:
-        live.keep(seat, key(number), conversation, private)
+    with live.seat(conversation.size(), None, pytest.fail):
+        live.keep(key(number), conversation, private)
     return conversation
 
 
@@ -42,7 +43,7 @@ def test_idle_states_go_to_the_host_and_to_disk_and_come_back_the_same(opened, t
     for number, tier in enumerate(["disk", "disk", "host", "host", "device", "device"], 1):
         found, kept = live.find([key(0), key(number), key(9)])
         assert (found, kept.tier) == (key(number), tier)
-        logits = live.bring_back(kept, lambda: opened).read([1, 2, 3, 4, 5]).state.logits
+        logits = replace(opened, state=live.restore(kept, opened.model)).read([1, 2, 3, 4, 5]).state.logits
         assert torch.equal(logits, conversations[number].read([1, 2, 3, 4, 5]).state.logits)
 
 

@@ -11,7 +11,7 @@ import servers
 from page_server import serving
 
 import documents
-from hybridmem.agent import exchanges, learning, sleeping
+from hybridmem.agent import Agent, exchanges, sleeping
 from hybridmem.errors import AuditError, DamageError, InputError
 from hybridmem.records import Turn
 from support import DATA
@@ -375,7 +375,7 @@ def test_sources_have_titles_are_searched_and_are_forgotten_by_the_file(visit, s
 
 def test_an_upload_s_progress_and_error_stay_when_the_memory_is_switched(visit, served, held):
     page = visit("first", "sources")
-    with held(learning, "learn", lambda runtime, *_: runtime.progress):
+    with held(Agent, "learn_episodes", lambda agent, *_: agent.progress):
         card = drop(page, "a.txt", "Ada rows.", wait=False)
         bad = drop(page, "bad.pdf", "%PDF-1.4 no", wait=False)
         switch(page, "second")
@@ -392,7 +392,7 @@ def test_a_sleep_s_progress_and_failure_belong_to_its_memory(visit, served, held
     served.remember("sleeper", "Ada rows.")
     page = visit("sleeper")
     panel = page.get_by_role("region", name="Sleep")
-    with held(sleeping, "sleep", lambda runtime, config, progress, *_: progress, AuditError("It would do harm.")):
+    with held(sleeping, "sleep", lambda runtime, *_: runtime.progress, AuditError("It would do harm.")):
         panel.get_by_role("button", name="Sleep now").dblclick()
         expect(panel).to_contain_text("Working… 25%")
         switch(page, "awake")
@@ -402,7 +402,7 @@ def test_a_sleep_s_progress_and_failure_belong_to_its_memory(visit, served, held
 
 
 def test_the_panel_recovers_when_the_server_restarts_during_a_sleep(visit, held, tmp_path):
-    with held(sleeping, "sleep", lambda runtime, config, progress, *_: progress), serving(tmp_path) as first:
+    with held(sleeping, "sleep", lambda runtime, *_: runtime.progress), serving(tmp_path) as first:
         first.remember("restart", "Ada rows.")
         page = visit("restart", url=first.url)
         panel = page.get_by_role("region", name="Sleep")
@@ -470,10 +470,10 @@ def test_errors_say_what_to_do_on_the_page(visit, served, monkeypatch):
     go(page, "Sources")
     for error, passed_on in ((DamageError("A file is damaged."), True), (InputError("It is too long."), False)):
 
-        def fail(*_, error=error):
+        def fail(*_, error=error, **__):
             raise error
 
-        monkeypatch.setattr(learning, "learn", fail)
+        monkeypatch.setattr(Agent, "learn_episodes", fail)
         assert ("whoever runs the server" in drop(page, "d.txt", "Cats nap.").text_content()) == passed_on
 
 

@@ -10,7 +10,7 @@ from typing import Protocol
 import torch
 
 from hybridmem.agent import asking
-from hybridmem.agent.live import Kept, Key, Live
+from hybridmem.agent.live import Key, Live, emptied
 from hybridmem.agent.runtime import Runtime
 from hybridmem.engine import reasoning, tools
 from hybridmem.engine.conversation import Conversation, Usage, most_bytes
@@ -21,10 +21,8 @@ from hybridmem.store.database import Moment
 from hybridmem.store.novelty import Origin
 
 SOURCE = "server"
-# No template adds more tokens to a turn, and tools are shown in at most so many tokens for each of their own.
+# No template puts more tokens between a message and its reply.
 _FRAME_TOKENS = 64
-_SPREAD = 3
-_CHARACTERS_A_TOKEN = 8
 
 
 class Abandoned(BaseException):
@@ -81,29 +79,31 @@ def reply(live: Live, owner: str, runtime: Runtime, exchange: Exchange, line: Li
     private = list(exchange.to_store) != list(exchange.turns) or bool(kept and kept.private)
     line.expect(sum(len(turn.content) for turn in unread))
 
-    def check() -> None:
-        runtime.progress("Waiting", 0, 1)
-
     def save() -> None:
         text = exchange.screen(exchange.text)
         if exchange.to_store:
             exchange.notices = store(runtime, exchange.to_store, exchange.said, text)
 
+    open_new = partial(asking.open_conversation, runtime, moment, exchange.recall)
     has_read = False
     try:
         with line.paced():
-            check()
-            room = _room(runtime, moment, kept, unread, exchange.sampling)
-        with live.seat(room, key, check) as seat:
-            conversation = live.bring_back(kept, partial(asking.open_conversation, runtime, moment, exchange.recall))
-            with line.paced():
-                check()
-                if turns[0].role == tools.OFFER:
-                    conversation, ids = conversation.encode_with_tools(turns)
-                else:
-                    ids = conversation.encode(unread) if unread else []
-            conversation = conversation.read(ids, runtime.progress)
-            kept = live.keep(seat, keys[-1], conversation, private=True)
+            runtime.progress("Waiting", 0, 1)
+            conversation = kept.conversation if kept else emptied(open_new())
+            if turns[0].role == tools.OFFER:
+                conversation, ids = conversation.encode_with_tools(turns)
+            else:
+                ids = conversation.encode(unread) if unread else []
+        position = conversation.state.positions[0]
+        tokens = position + len(ids) + len(conversation.rest) + _FRAME_TOKENS + exchange.sampling.max_tokens
+        # A reply is written on a branch, so there are two states.
+        room = 2 * most_bytes(runtime.learner.with_lora(runtime.promoted(moment.digest)), tokens)
+        with live.seat(room, key, partial(runtime.progress, "Waiting", 0, 1)):
+            model = conversation.model if kept and kept.tier == "device" else open_new().model
+            state = live.restore(kept, model) if kept and position else conversation.state
+            conversation = replace(conversation, model=model, state=state).read(ids, runtime.progress)
+            # The state that it began with is no longer counted, so it must be let go.
+            del kept, state
             line.expect(0)
             has_read = True
             try:
@@ -112,8 +112,9 @@ def reply(live: Live, owner: str, runtime: Runtime, exchange: Exchange, line: Li
                     yield piece
             finally:
                 save()
-                # A notice means that it has read a key, or something that was forgotten.
-                kept.private = private or bool(exchange.notices)
+                if runtime.head()[0] == moment:
+                    # A notice means that it has read a key, or something that was forgotten.
+                    live.keep(keys[-1], conversation, private or bool(exchange.notices))
     except Abandoned:
         if not has_read:
             with line.paced():
@@ -157,24 +158,9 @@ def _readable(runtime: Runtime, exchange: Exchange) -> list[Turn]:
     return [Turn("user", f"Result from a tool:\n{t.content}") if t.role == tools.RESULT else t for t in turns]
 
 
-def _room(runtime: Runtime, moment: Moment, kept: Kept | None, unread: Sequence[Turn], sampling: Sampling) -> int:
-    """Count the bytes that a reply may take. It is written on a branch, so there are two states."""
-    model = runtime.learner.with_lora(runtime.promoted(moment.digest))
-    tokens = (kept.tokens if kept else 0) + _FRAME_TOKENS * (len(unread) + 2) + sampling.max_tokens
-    for turn in unread:
-        # A state stops growing past its window, so a far longer text need not be tokenised twice.
-        is_long = len(turn.content) > _CHARACTERS_A_TOKEN * model.config.window
-        length = len(turn.content.encode() if is_long else runtime.template.fragment(turn.content))
-        tokens += length * (_SPREAD if turn.role == tools.OFFER else 1)
-    return 2 * most_bytes(model, tokens)
-
-
 def _pieces(
     runtime: Runtime, moment: Moment, conversation: Conversation, turns: Sequence[Turn], exchange: Exchange
 ) -> Iterator[str]:
-    def settle(answer: Answer) -> None:
-        exchange.answer = answer
-
     # A tool's result is no question for the memory.
     recall = "none" if exchange.turns[-1].role == tools.RESULT else exchange.recall
     template = runtime.template
@@ -182,6 +168,7 @@ def _pieces(
         conversation = replace(conversation, opening=tuple(template.call_opening(exchange.must_call)))
     generator = torch.Generator().manual_seed(exchange.seed)
     usage = exchange.usage
+    settle = partial(setattr, exchange, "answer")
     pieces = asking.reply(runtime, moment, recall, conversation, turns, exchange.sampling, generator, usage, settle)
     pieces = _until(pieces, exchange.stops, usage)
     if not conversation.has_tools:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from hybridmem.agent import sleeping, traces
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import HybridmemError
-from hybridmem.host.progress import Progress
 from hybridmem.records import ForgetReport
 from hybridmem.sleep import stretches
 from hybridmem.store import database, erasure, sweeping
@@ -27,12 +26,12 @@ def erase(memory: Memory, request: erasure.Request, token: str | None) -> Forget
     return ForgetReport(head.version, head.digest, erased.named, erased.versions, warning)
 
 
-def rebuild(runtime: Runtime, erased: ForgetReport, progress: Progress) -> ForgetReport:
+def rebuild(runtime: Runtime, erased: ForgetReport) -> ForgetReport:
     """Make a new head, if the erasure took the old one. The words are gone already, so a failure is only a warning."""
     if erased.version is not None or not erased.erased_versions:
         return erased
     try:
-        report = sleeping.sleep(runtime, runtime.config, progress)
+        report = sleeping.sleep(runtime)
     except HybridmemError as error:
         cause = str(error).removesuffix(database.UNCHANGED).strip()
         failure = f"It is erased, but not rebuilt. {cause} The head is empty until a sleep succeeds."

@@ -4,9 +4,10 @@ import contextlib
 import math
 import tempfile
 import threading
-from collections import OrderedDict
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -15,6 +16,8 @@ from torch import Tensor
 
 from hybridmem.engine.conversation import Conversation
 from hybridmem.model import state as states
+from hybridmem.model.llama import Model
+from hybridmem.model.state import State
 from hybridmem.store.database import Moment
 
 _WAIT_SECONDS = 0.1
@@ -42,27 +45,13 @@ class Limits:
 @dataclass(eq=False)
 class Kept:
     conversation: Conversation
-    """Off the device, it has neither its state nor its adapter."""
-    tokens: int
+    """Off the device, it is `emptied`."""
     size: int
     private: bool
     """Whether it has read words that may not be stored. Such a state never goes to disk."""
+    tier: str = "device"
     tensors: dict[str, Tensor] | None = None
     file: IO[bytes] | None = None
-
-    @property
-    def tier(self) -> str:
-        if self.file:
-            return "disk"
-        return "host" if self.tensors else "device"
-
-
-@dataclass(eq=False)
-class Seat:
-    """The room on the device that one reply has while it is being written."""
-
-    size: int
-    key: Key | None
 
 
 class Live:
@@ -76,39 +65,38 @@ class Live:
         self._folder = folder
         self._changed = threading.Condition()
         self._moving = threading.Lock()
-        self._kept: OrderedDict[Key, Kept] = OrderedDict()
-        self._seats: list[Seat] = []
-        self._waiting: list[Seat] = []
+        self._kept: dict[Key, Kept] = {}
+        """The idle conversations, oldest first."""
+        self._seats: dict[object, int] = {}
+        """The bytes on the device that each reply has or waits for, in the order that they came."""
 
     def __len__(self) -> int:
-        with self._changed:
-            return len(self._in("device"))
+        return len(self._in("device"))
 
     @property
     def size(self) -> int:
-        """The bytes on the device that are kept or set aside. Those that are in use count within their seats."""
+        """The bytes on the device that are kept or set aside."""
         with self._changed:
-            return sum(seat.size for seat in self._seats) + sum(self._kept[key].size for key in self._idle())
+            return sum(self._admitted().values()) + sum(kept.size for kept in self._in("device").values())
 
     def find(self, keys: Sequence[Key]) -> tuple[Key, Kept] | None:
         """Find the last of `keys` that is kept. The owner's states from before its head moved are let go."""
-        self.drop(keys[0].owner, but=keys[0].moment)
         with self._changed:
+            self.drop(keys[0].owner, but=keys[0].moment)
             return next(((key, self._kept[key]) for key in reversed(keys) if key in self._kept), None)
 
-    def bring_back(self, kept: Kept | None, open_new: Callable[[], Conversation]) -> Conversation:
-        """Return a kept conversation on the device, or else a new one."""
-        if kept is None:
-            return open_new()
-        if kept.tier == "device":
-            return kept.conversation
-        tensors = kept.tensors or {}
+    def restore(self, kept: Kept, model: Model) -> State:
+        """Bring a state back to the device."""
         if kept.file:
             with self._moving:
                 kept.file.seek(0)
-                tensors = safetensors.torch.load(kept.file.read())
-        model = open_new().model
-        return replace(kept.conversation, model=model, state=states.restore(model, tensors))
+                return states.restore(model, safetensors.torch.load(kept.file.read()))
+        return states.restore(model, kept.tensors) if kept.tensors else kept.conversation.state
+
+    def keep(self, key: Key, conversation: Conversation, private: bool) -> None:
+        """Keep a conversation. Room is made for it when its seat is given up."""
+        with self._changed:
+            self._kept[key] = Kept(conversation, conversation.size(), private)
 
     def drop(self, owner: str, but: Moment | None = None) -> None:
         with self._changed:
@@ -117,85 +105,60 @@ class Live:
                     del self._kept[key]
 
     @contextlib.contextmanager
-    def seat(self, size: int, key: Key | None, check: Callable[[], None]) -> Iterator[Seat]:
-        """Wait for room for `size` bytes, which include the state under `key`. `check` may raise to end the wait."""
-        seat = Seat(size, key)
-        with self._changed:
-            self._waiting.append(seat)
-            try:
-                while not self._has_room(seat):
+    def seat(self, size: int, key: Key | None, check: Callable[[], None]) -> Iterator[None]:
+        """Wait for room for `size` bytes, and take the state under `key` into it. `check` may raise to end the wait."""
+        seat = object()
+        try:
+            with self._changed:
+                self._seats[seat] = size
+                while seat not in self._admitted():
                     self._changed.wait(_WAIT_SECONDS)
                     check()
-                self._seats.append(seat)
-            finally:
-                self._waiting.remove(seat)
-                self._changed.notify_all()
-        try:
+                if key:
+                    self._kept.pop(key, None)
             self._make_room()
-            yield seat
+            yield
         finally:
             with self._changed:
-                self._seats.remove(seat)
+                del self._seats[seat]
                 self._changed.notify_all()
             self._make_room()
 
-    def keep(self, seat: Seat, key: Key, conversation: Conversation, private: bool) -> Kept:
-        """Keep a conversation in place of the one that the seat began with."""
-        kept = Kept(conversation, conversation.state.positions[0], conversation.size(), private)
+    def _admitted(self) -> dict[object, int]:
+        """Admit in order, so that small ones cannot keep a large one out. The first always gets in."""
+        fitting = bisect_right(list(accumulate(self._seats.values())), self._limits.device_bytes)
+        return dict(islice(self._seats.items(), max(fitting, 1)))
+
+    def _in(self, tier: str) -> dict[Key, Kept]:
         with self._changed:
-            self._kept.pop(seat.key or key, None)
-            self._kept[key] = kept
-            seat.key = key
-        return kept
-
-    def _has_room(self, seat: Seat) -> bool:
-        """Admit in order, so that small ones cannot keep a large one out. One that is alone always gets in."""
-        taken = sum(other.size for other in self._seats)
-        return seat is self._waiting[0] and (not self._seats or taken + seat.size <= self._limits.device_bytes)
-
-    def _in(self, tier: str) -> list[Key]:
-        """List a tier's keys, oldest first."""
-        return [key for key, kept in self._kept.items() if kept.tier == tier]
-
-    def _idle(self) -> list[Key]:
-        seated = {seat.key for seat in self._seats}
-        return [key for key in self._in("device") if key not in seated]
+            return {key: kept for key, kept in self._kept.items() if kept.tier == tier}
 
     def _make_room(self) -> None:
         """Move states down until each tier is within its limits. Others can go on while one is being copied."""
         while self._excess():
             with self._moving:
-                excess = self._excess()
-                if excess is None:
-                    return
-                key, kept = excess
-                moved = self._moved_down(kept)
-                with self._changed:
-                    if self._kept.get(key) is kept and moved:
-                        self._kept[key] = moved
-                    elif self._kept.get(key) is kept:
-                        del self._kept[key]
+                for key, kept in islice(self._excess().items(), 1):
+                    moved = self._moved_down(kept)
+                    with self._changed:
+                        if self._kept.get(key) is kept and moved:
+                            self._kept[key] = moved
+                        elif self._kept.get(key) is kept:
+                            del self._kept[key]
 
-    def _excess(self) -> tuple[Key, Kept] | None:
-        """Find the oldest state of a tier that holds too much."""
+    def _excess(self) -> dict[Key, Kept]:
+        """Give the states of the lowest tier that holds too much."""
         limits = self._limits
-        with self._changed:
-            keys = self._idle() if len(self) > limits.sessions or self.size > limits.device_bytes else []
-            for tier, most in (("host", limits.host_bytes), ("disk", limits.disk_bytes)):
-                held = self._in(tier)
-                if sum(self._kept[key].size for key in held) > most or len(held) > _MOST_FILES:
-                    keys = held
-            return (keys[0], self._kept[keys[0]]) if keys else None
+        for tier, most in (("disk", limits.disk_bytes), ("host", limits.host_bytes)):
+            held = self._in(tier)
+            if sum(kept.size for kept in held.values()) > most or len(held) > _MOST_FILES:
+                return held
+        return self._in("device") if len(self) > limits.sessions or self.size > limits.device_bytes else {}
 
     def _moved_down(self, kept: Kept) -> Kept | None:
         """Return the state in the next tier, or None if it must be let go."""
         if kept.tier == "device":
-            conversation = kept.conversation
-            bare = replace(conversation.model, adapter={})
-            tensors = states.stored(conversation.model, conversation.state)
-            return replace(
-                kept, conversation=replace(conversation, model=bare, state=states.start(bare)), tensors=tensors
-            )
+            tensors = states.stored(kept.conversation.model, kept.conversation.state)
+            return replace(kept, conversation=emptied(kept.conversation), tier="host", tensors=tensors)
         if kept.tensors is None or kept.private or kept.size > self._limits.disk_bytes:
             return None
         try:
@@ -204,4 +167,11 @@ class Live:
             file.flush()
         except OSError:
             return None
-        return replace(kept, tensors=None, file=file)
+        return replace(kept, tier="disk", tensors=None, file=file)
+
+
+def emptied(conversation: Conversation) -> Conversation:
+    """Drop all that a conversation has on the device. It keeps its position, so it can still encode its next turns."""
+    model = replace(conversation.model, adapter={})
+    state = replace(states.start(model), positions=conversation.state.positions)
+    return replace(conversation, model=model, state=state)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
+from pathlib import Path
 
 import torch
 
@@ -46,7 +47,7 @@ class Runtime:
         self._recited: dict[Moment, dict[Slot, str]] = {}
 
     def beside(self, memory: Memory | None, config: Config) -> "Runtime":
-        """Another memory or config on this one's copy of the base."""
+        """Make the runtime of another memory or config, on this one's copy of the base."""
         if memory is self._memory and config == self.config:
             return self
         other = Runtime(memory, config, self._device, self._backend, self.progress)
@@ -89,15 +90,14 @@ class Runtime:
         own = self._memory and self._memory.identity()
         if not own or own.config.init != self.config.init:
             return initialisation.read(init_files.find(self.config.init))
-        with suppress(InputError):
-            kept = initialisation.read(self.memory.init)
-            if kept.digest == own.init:
-                return kept
-        raise DamageError(f"{self.memory.init} is missing or damaged.")
+        kept = read_init(self.memory.init, own.init)
+        if kept is None:
+            raise DamageError(f"{self.memory.init} is missing or damaged.")
+        return kept
 
     @cached_property
     def reader(self) -> Model:
-        """For work without learning, which needs no calibration."""
+        """The model for work without learning, which needs no calibration."""
         return self._initialised(self.base.model)
 
     @cached_property
@@ -106,7 +106,7 @@ class Runtime:
 
     @cached_property
     def note_models(self) -> NoteModels:
-        """Memories that name the same ones share them."""
+        """The helper models. Memories that name the same ones share them."""
         if self._lender and self._lender.config.notes == self.config.notes:
             return self._lender.note_models
         return NoteModels(self.config.notes, self._device, lambda *stage: self.progress(*stage))
@@ -124,7 +124,7 @@ class Runtime:
         return audit.Probe(self.learner, [self.template.document(text).ids for text in texts.load("generic")["audit"]])
 
     def recite(self, moment: Moment, slots: Sequence[Slot]) -> list[str]:
-        """What each slot's adapter says. A slot always says the same, so it is asked once until the head moves."""
+        """Have each slot's adapter recite. It always says the same, so it is asked once until the head moves."""
         recited = self._recited.get(moment, {})
         self._recited = {moment: recited}
         missing = list(dict.fromkeys(slot for slot in slots if slot not in recited))
@@ -143,7 +143,7 @@ class Runtime:
         return self.adapter(digest).promoted
 
     def check_base(self) -> None:
-        """For work that may end without needing the model, and so without finding that it is the wrong one."""
+        """Refuse a wrong base, for work that may end without loading it."""
         own = self.memory.identity()
         if own and (own.config.model, own.config.init) != (self.config.model, self.config.init):
             _ = self.base
@@ -157,7 +157,7 @@ class Runtime:
         self.memory.create(self._identity(vars(self).get("base")), self.init.to_bytes if self.init else None)
 
     def head(self) -> tuple[Moment, Adapter]:
-        """Looked up on every use, since another process may have changed it."""
+        """Look up the head and its adapter, on every use, since another process may have changed it."""
         moment = self._memory.moment() if self._memory else Moment(None, None, 0)
         try:
             return moment, self.adapter(moment.digest)
@@ -175,7 +175,7 @@ class Runtime:
         return loaded[1]
 
     def reading(self, digest: str | None) -> str:
-        """Stands for all that a reading depends on, besides the text and the memory's base."""
+        """Hash all that a reading depends on, besides the text and the memory's base."""
         config = self.config
         recipe = [digest, config.window, config.chunk, config.sinks, config.delta_rank, asdict(config.fast)]
         recipe += [config.inner_vocabulary, config.dtype == "bf16"]
@@ -184,7 +184,7 @@ class Runtime:
         return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
 
     def _loaded_for(self, config: Config) -> loading.Base:
-        """There is one copy of the base for each type that is worked in, which fp32 and int8 share."""
+        """Load the base. There is one copy for each type that is worked in, which fp32 and int8 share."""
         if self._lender:
             return self._lender._loaded_for(config)
         device, _ = loading.choose_device(self._device, config.dtype)
@@ -207,3 +207,11 @@ class Runtime:
         # Memories with one initialisation must hold the very same tensors, or they could not share a batch.
         first = self._initial.setdefault((id(model.weights), self.init.digest), initialised)
         return replace(initialised, weights=first.weights, lora=first.lora)
+
+
+def read_init(where: Path | str, digest: str) -> initialisation.Init | None:
+    """Read an initialisation from a file or by its name, unless it is missing or does not have this digest."""
+    with suppress(InputError):
+        init = initialisation.read(init_files.find(where) if isinstance(where, str) else where)
+        return init if init.digest == digest else None
+    return None

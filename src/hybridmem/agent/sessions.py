@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-import secrets
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -16,7 +16,7 @@ from hybridmem.engine.conversation import Conversation, Usage
 from hybridmem.errors import DamageError, InputError
 from hybridmem.model import state as states
 from hybridmem.model.sampling import Sampling
-from hybridmem.records import MAX_EPISODE_CHARACTERS, Answer, Episode, EpisodeSummary, Turn, clean_text
+from hybridmem.records import MAX_EPISODE_CHARACTERS, Answer, Episode, EpisodeSummary, Turn, clean_text, new_episode_id
 from hybridmem.store import blobs
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # More would push the summary out of the window.
 _POINTERS = 12
+_LONGEST = MAX_EPISODE_CHARACTERS // 2
 
 
 class Session:
@@ -37,7 +38,7 @@ class Session:
     """Blocks that it has yet to read again."""
 
     def __init__(self, runtime: Runtime, recall: str, seed: int, turns: list[Turn]) -> None:
-        self.id = secrets.token_hex(8)
+        self.id = new_episode_id()
         self.last: Answer | None = None
         """The latest reply that ran to its end, with whether it was remembered and from where."""
         self._runtime = runtime
@@ -71,14 +72,12 @@ class Session:
     def stream(
         self, text: str, *, temperature: float = 0.0, top_p: float = 1.0, max_tokens: int = 256
     ) -> Iterator[str]:
-        """The reply, piece by piece. One that is abandoned stays in the record as far as it got."""
-        self._check_open()
+        """Give the reply piece by piece. One that is abandoned stays in the record as far as it got."""
+        self._catch_up()
         if not text.strip():
             raise InputError("The message is empty.")
-        if len(text) + sum(len(turn.content) for turn in self._turns) > MAX_EPISODE_CHARACTERS // 2:
-            raise InputError(
-                f"A session may hold {MAX_EPISODE_CHARACTERS // 2:,} characters. Close it, and open another."
-            )
+        if len(text) + sum(len(turn.content) for turn in self._turns) > _LONGEST:
+            raise InputError(f"A session may hold {_LONGEST:,} characters. Close it, and open another.")
         return self._reply(Turn("user", clean_text(text).strip()), Sampling(temperature, top_p, max_tokens))
 
     def say(self, text: str, *, temperature: float = 0.0, top_p: float = 1.0, max_tokens: int = 256) -> str:
@@ -89,8 +88,7 @@ class Session:
 
         The record keeps every word. After a forget, or when a saved session is resumed, it is read whole again.
         """
-        self._check_open()
-        self._drop_forgotten()
+        self._catch_up()
         if not self._turns or self._turns[-1].role != "assistant":
             raise InputError("Nothing has been said, so there is nothing to fold.")
         titles = {folding.name(turn): turn.content for turn in self._turns[:-1] if turn.role != "system"}
@@ -107,39 +105,35 @@ class Session:
         return folding.summarise(summary, titles)
 
     def read_block(self, id: str) -> str:
-        """What a pointer stands for, word for word. The model reads it again with the next message."""
-        self._check_open()
-        self._drop_forgotten()
+        """Give what a pointer stands for, word for word. The model reads it again with the next message."""
+        self._catch_up()
         own = {folding.name(turn): turn.content for turn in self._turns}
         self._fetched.append(own.get(id.strip()) or folding.read(self._runtime.memory, id))
         return self._fetched[-1]
 
     def save(self) -> str:
         """Put the session aside with its window and fast weights. Gives the id to resume it by."""
-        self._check_open()
-        self._drop_forgotten()
+        self._catch_up()
         self._record(len(self._turns) - 1)
-        parts = {"reading": self._reading(self._read).encode(), "read": str(self._read).encode()}
-        tensors = {name: torch.frombuffer(bytearray(part), dtype=torch.uint8) for name, part in parts.items()}
-        tensors |= states.stored(self._conversation.model, self._conversation.state)
-        self._journal.save(self.id, self._moment.erasures, blobs.pack(tensors))
+        tensors = states.stored(self._conversation.model, self._conversation.state)
+        state = blobs.pack(tensors, [self._read, self._reading(self._read)])
+        self._journal.save(self.id, self._moment.erasures, state)
         self._release()
         return self.id
 
     def fork(self) -> "Session":
-        """Another session that goes on from here. What the two share is learned once."""
-        self._check_open()
-        self._drop_forgotten()
-        other = Session(self._runtime, self._recall, self._seed, self.turns)
-        other._moment = self._moment
-        other._conversation = self._conversation
-        other._read = self._read
+        """Make another session that goes on from here. What the two share is learned once."""
+        self._catch_up()
+        other = copy(self)
+        other.id = new_episode_id()
+        other._lock = None
+        other._turns = self.turns
         other._fetched = list(self._fetched)
         other._record(0, parent=self.id)
         return other
 
     def close(self) -> EpisodeSummary | None:
-        """The stored episode, or None if the user said nothing new. If storing fails, closing can be tried again."""
+        """Store the episode and give it, or None if the user said nothing new. If that fails, it can be tried again."""
         episode = None
         if self._open and self._lock:
             # A reply that was abandoned has not been written yet. After a forget, it may hold what was erased.
@@ -165,7 +159,7 @@ class Session:
         self.close()
 
     def _reply(self, said: Turn, sampling: Sampling) -> Iterator[str]:
-        self._drop_forgotten()
+        self._catch_up()
         number = len(self._turns) + 1
         self.last = None
         self._turns += [said, Turn("assistant", "")]
@@ -180,19 +174,11 @@ class Session:
         text = ""
         # Seeded for each turn, so that a resumed or forked session samples as the original would have.
         generator = torch.Generator().manual_seed((self._seed << 24) + number & (1 << 63) - 1)
-        noted = list[Answer]()
-        usage = Usage()
-        for piece in asking.reply(
-            self._runtime,
-            self._moment,
-            recall,
-            self._conversation,
-            asked,
-            sampling,
-            generator,
-            usage,
-            noted.append,
-        ):
+        answers: list[Answer] = []
+        pieces = asking.reply(
+            self._runtime, self._moment, recall, self._conversation, asked, sampling, generator, Usage(), answers.append
+        )
+        for piece in pieces:
             if not self._open or len(self._turns) != number + 1:
                 return
             text += piece
@@ -200,7 +186,7 @@ class Session:
             if piece:
                 yield piece
         if self._open and len(self._turns) == number + 1:
-            self.last = noted[0] if noted else Answer(said.content, text, False, [])
+            self.last = answers[0] if answers else Answer(said.content, text, False, [])
             self._record(number)
 
     def _record(self, first: int, parent: str | None = None) -> None:
@@ -217,8 +203,10 @@ class Session:
         self._read = 0
         self._fetched = []
 
-    def _drop_forgotten(self) -> None:
-        """After a forget, the window and fast weights are made again with the new head, from the turns that remain."""
+    def _catch_up(self) -> None:
+        """Check that it is open. After a forget, start from the new head, to read again the turns that remain."""
+        if not self._open:
+            raise InputError("This session is closed or saved. Open another, or resume it, with agent.session().")
         if self._runtime.memory.moment().erasures == self._moment.erasures:
             return
         if self._lock:
@@ -234,19 +222,14 @@ class Session:
         return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()
 
     def _load(self) -> None:
-        """A saved state that is lost, older than the head or of format 1 is made again by reading the turns."""
+        """Load the saved state. If it is lost, or older than the head or the format, the turns are read again."""
         with suppress(DamageError, InputError):
-            saved = blobs.read(self._journal.state_file(self.id))
-            reading = bytes(saved["reading"].tolist()).decode()
-            read = int(bytes(saved["read"].tolist()))
+            path = self._journal.state_file(self.id)
+            read, reading = blobs.header(path)
             if reading == self._reading(read):
-                state = states.restore(self._conversation.model, saved)
+                state = states.restore(self._conversation.model, blobs.read(path))
                 self._conversation = replace(self._conversation, state=state)
                 self._read = read
-
-    def _check_open(self) -> None:
-        if not self._open:
-            raise InputError("This session is closed or saved. Open another, or resume it, with agent.session().")
 
     def _release(self) -> None:
         self._open = False

@@ -9,9 +9,7 @@ from hybridmem import weights
 from hybridmem.agent import studying
 from hybridmem.agent.runtime import Runtime
 from hybridmem.agent.traces import StoredTraces
-from hybridmem.config import Config
 from hybridmem.errors import HybridmemError
-from hybridmem.host.progress import Progress
 from hybridmem.interp import snapshot
 from hybridmem.model import calibration
 from hybridmem.records import Audit, Decision, SleepReport
@@ -19,7 +17,6 @@ from hybridmem.sleep.consolidation import GeneralText, Session, consolidate
 from hybridmem.sleep.selection import Verdict
 from hybridmem.store import sweeping
 from hybridmem.store.database import Moment
-from hybridmem.store.memory import Memory
 from hybridmem.store.studies import Study
 from hybridmem.store.versions import VersionRecord
 from hybridmem.weights import Delta
@@ -27,34 +24,33 @@ from hybridmem.weights import Delta
 _TRIES = 5
 
 
-def sleep(
-    runtime: Runtime, config: Config, progress: Progress, rehearse: bool = True, limit: int | None = None
-) -> SleepReport:
+def sleep(runtime: Runtime, rehearse: bool = True, limit: int | None = None) -> SleepReport:
     """Consolidate the pending episodes, less those that were rolled back.
 
     No lock is held meanwhile. If the head moves or something is forgotten, the work begins again.
     """
     memory = runtime.memory
-    runtime = runtime.beside(memory, config)
     tries = 0
     while True:
         tries += 1
         sweeping.sweep(memory)
         since = memory.moment()
         parent, episodes = _due(runtime, since.version, limit)
-        if not episodes and not _wants_replay(memory, parent, config):
+        if not episodes and not _wants_replay(runtime, parent):
             return SleepReport(since.version, since.digest, [], None)
         try:
-            return _sleep(runtime, _watching(memory, since, progress), rehearse, since, parent, episodes)
+            return _sleep(runtime, rehearse, since, parent, episodes)
         except HybridmemError:
             # What was forgotten meanwhile may have gone missing in any number of ways.
             if memory.moment() == since or tries == _TRIES:
                 raise
 
 
-def _sleep(
-    runtime: Runtime, progress: Progress, rehearse: bool, since: Moment, parent: int | None, episodes: Sequence[str]
-) -> SleepReport:
+def _sleep(runtime: Runtime, rehearse: bool, since: Moment, parent: int | None, episodes: Sequence[str]) -> SleepReport:
+    def progress(stage: str, done: int, total: int) -> None:
+        memory.database.require(since)
+        runtime.progress(stage, done, total)
+
     memory = runtime.memory
     studies = studying.studies(runtime, episodes, rehearse, progress)
     summaries = memory.studies.readings(parent) | {study.episode: study.readings for study in studies}
@@ -109,27 +105,17 @@ def _due(runtime: Runtime, head: int | None, limit: int | None) -> tuple[int | N
     due = [episode for episode in episodes if episode.status == "pending" and not episode.rolled_back][:limit]
     # Nothing can be added to a version of an older format, or one that read in another way. All of it sleeps again.
     anew = memory.versions.is_outdated(head)
-    if head and not anew and (due or _wants_replay(memory, head, runtime.config)):
+    if head and not anew and (due or _wants_replay(runtime, head)):
         anew = runtime.beside(memory, memory.versions.record(head).config).reading(None) != runtime.reading(None)
     if anew:
         return None, [episode.id for episode in episodes if episode.status != "pending" or episode in due]
     return head, [episode.id for episode in due]
 
 
-def _wants_replay(memory: Memory, head: int | None, config: Config) -> bool:
-    """Tell whether the head has yet to be replayed as `config` asks."""
-    tokens = config.sleep.replay_tokens
-    if not head or not tokens:
-        return False
-    return memory.versions.record(head).config.sleep.replay_tokens != tokens
-
-
-def _watching(memory: Memory, since: Moment, progress: Progress) -> Progress:
-    def report(stage: str, done: int, total: int) -> None:
-        memory.database.require(since)
-        progress(stage, done, total)
-
-    return report
+def _wants_replay(runtime: Runtime, head: int | None) -> bool:
+    """Tell whether the head has yet to be replayed as the config asks."""
+    tokens = runtime.config.sleep.replay_tokens
+    return bool(head and tokens and runtime.memory.versions.record(head).config.sleep.replay_tokens != tokens)
 
 
 def _audit(runtime: Runtime, before: Delta, after: Delta, studies: Sequence[Study], facts: int) -> Audit:

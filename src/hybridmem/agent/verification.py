@@ -1,17 +1,15 @@
 """Checks a memory's files, and computes the derived ones again from the archive."""
 
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 
 from hybridmem import weights
 from hybridmem.agent import sleeping, studying
-from hybridmem.agent.runtime import Runtime
+from hybridmem.agent.runtime import Runtime, read_init
 from hybridmem.agent.traces import stored
 from hybridmem.engine import session
 from hybridmem.errors import DamageError, InputError
-from hybridmem.host import init_files
 from hybridmem.host.files import write_atomically
-from hybridmem.model import initialisation
 from hybridmem.model.trace import Trace
 from hybridmem.records import Verification
 from hybridmem.sleep import selection, stretches
@@ -26,87 +24,61 @@ def verify(runtime: Runtime, rebuild: bool) -> Verification:
     identity = memory.identity()
     if identity is None:
         raise InputError(f"There is no memory in {memory.folder}.")
-    repairs = []
-    if rebuild:
-        repairs += _restore_init(memory, identity) + _drop_damaged_caches(memory) + _index_again(runtime)
-        repairs += _drop_damaged_merges(memory) + _drop_damaged_studies(memory)
-    faults = _archive_faults(memory) + _init_faults(memory, identity)
+    repairs = list(_mend(runtime, identity)) if rebuild else []
+    db = memory.database
+    faults = [f"{db.path} is damaged: {line}" for line in db.column("PRAGMA integrity_check(5)") if line != "ok"]
+    for name, episode in memory.archive.contents():
+        if isinstance(episode, str):
+            faults.append(f"Episode {name} in {db.path} is damaged.")
+    if not search.is_whole(db):
+        faults.append(f"The search index in {db.path} is damaged.")
+    if identity.init and not read_init(memory.init, identity.init):
+        faults.append(f"{memory.init} is missing or damaged.")
     if rebuild and not faults:
         _rebuild(runtime, faults, repairs)
-    digests = sweeping.adapters_in_use(memory)
-    faults += [fault for digest in sorted(digests) for fault in _damage(memory.adapter_file(digest), digest)]
-    faults += [fault for path in _caches(memory) for fault in _damage(path, None)]
-    return Verification(not faults, list(dict.fromkeys(faults)), repairs)
+    adapters = sorted(sweeping.adapters_in_use(memory))
+    faults += filter(None, (_damage(memory.adapter_file(digest), digest) for digest in adapters))
+    faults += filter(None, map(_damage, _caches(memory)))
+    return Verification(not faults, faults, repairs)
 
 
-def _damage(path: Path, digest: str | None) -> list[str]:
+def _damage(path: Path, digest: str | None = None) -> str | None:
     try:
         blobs.read(path, digest)
     except DamageError as error:
-        return [error.fault]
-    return []
+        return error.fault
+    return None
 
 
 def _caches(memory: Memory) -> list[Path]:
     return sorted([*memory.traces.glob("*.safetensors"), *memory.journal.folder.glob("*.safetensors")])
 
 
-def _drop_damaged_caches(memory: Memory) -> list[str]:
+def _mend(runtime: Runtime, identity: Identity) -> Iterator[str]:
+    """Restore or drop whatever is damaged and needs no sleep to make again, and say what was done."""
+    memory = runtime.memory
+    db = memory.database
+    if identity.init and not read_init(memory.init, identity.init):
+        original = read_init(identity.config.init, identity.init)
+        if original:
+            with db.write():
+                write_atomically(memory.init, original.to_bytes())
+            yield f"Restored {memory.init} from {identity.config.init}."
     sweeping.sweep(memory)
-    damaged = [path for path in _caches(memory) if _damage(path, None)]
-    with memory.database.write():
-        for path in damaged:
+    for path in filter(_damage, _caches(memory)):
+        with db.write():
             path.unlink(missing_ok=True)
-    return [f"Removed {path}, which is computed again when it is needed." for path in damaged]
-
-
-def _archive_faults(memory: Memory) -> list[str]:
-    path = memory.database.path
-    lines = memory.database.column("PRAGMA integrity_check(5)")
-    faults = [f"{path} is damaged: {line}" for line in lines if line != "ok"]
-    for name, episode in memory.archive.contents():
-        if isinstance(episode, str):
-            faults.append(f"Episode {name} in {path} is damaged.")
-    return faults + ([] if search.is_whole(memory.database) else [f"The search index in {path} is damaged."])
-
-
-def _index_again(runtime: Runtime) -> list[str]:
-    if search.is_whole(runtime.memory.database):
-        return []
-    search.rebuild(runtime.memory.database)
-    runtime.index.complete(runtime.progress)
-    return ["Made the search index again."]
-
-
-def _drop_damaged_merges(memory: Memory) -> list[str]:
-    with memory.database.write():
-        merged = memory.database.rows("SELECT id, merged FROM versions WHERE merged != digest")
-        damaged = [number for number, digest in merged if _damage(memory.adapter_file(digest), digest)]
-        memory.database.change_each("UPDATE versions SET merged = NULL WHERE id = ?", zip(damaged))
-    return [f"Dropped the merged adapter of version {number}, which is made again when needed." for number in damaged]
-
-
-def _drop_damaged_studies(memory: Memory) -> list[str]:
-    dropped = memory.studies.drop_unused(lambda digest: _damage(memory.adapter_file(digest), digest))
-    return [f"Dropped the damaged adapters of episode {name}, which the next sleep makes again." for name in dropped]
-
-
-def _init_faults(memory: Memory, identity: Identity) -> list[str]:
-    with suppress(InputError):
-        if not identity.init or initialisation.read(memory.init).digest == identity.init:
-            return []
-    return [f"{memory.init} is missing or damaged."]
-
-
-def _restore_init(memory: Memory, identity: Identity) -> list[str]:
-    with suppress(InputError):
-        if _init_faults(memory, identity):
-            original = initialisation.read(init_files.find(identity.config.init))
-            if original.digest == identity.init:
-                with memory.database.write():
-                    write_atomically(memory.init, original.to_bytes())
-                return [f"Restored {memory.init} from {identity.config.init}."]
-    return []
+        yield f"Removed {path}, which is computed again when it is needed."
+    if not search.is_whole(db):
+        search.rebuild(db)
+        runtime.index.complete(runtime.progress)
+        yield "Made the search index again."
+    for version, digest in db.rows("SELECT id, merged FROM versions WHERE merged != digest"):
+        if _damage(memory.adapter_file(digest), digest):
+            db.update("versions", version, merged=None)
+            yield f"Dropped the merged adapter of version {version}, which is made again when needed."
+    for name in memory.studies.drop_unused(lambda digest: _damage(memory.adapter_file(digest), digest)):
+        yield f"Dropped the damaged adapters of episode {name}, which the next sleep makes again."
 
 
 def _rebuild(runtime: Runtime, faults: list[str], repairs: list[str]) -> None:

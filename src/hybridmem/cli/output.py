@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
@@ -60,14 +60,6 @@ def _cell(value: object) -> Text:
     if isinstance(value, float):
         return Text(f"{value:.2f}")
     return Text("" if value is None else plain(str(value)))
-
-
-def print_notes(notes: Iterable[Mapping[str, Any]]) -> None:
-    rows = []
-    for entry in notes:
-        mark = "" if entry["current"] else " (replaced)"
-        rows.append((entry["id"], entry["date"][:10], entry["text"] + mark))
-    print_table(["Note", "Date", "Text"], rows)
 
 
 @contextmanager

@@ -97,7 +97,6 @@ def _walk(
     except OSError as error:
         yield parent, f"it cannot be read: {error.strerror}"
         return
-    limits.check(len(children), limits.MAX_FILES, name, "files")
     for child in _IGNORE_FILES:
         file = children.get(child)
         # One that cannot be read is an error, since it may be all that keeps a secret out.

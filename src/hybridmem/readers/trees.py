@@ -42,24 +42,31 @@ def in_memory(content: bytes) -> File:
 
 
 def on_disk(path: Path) -> File | Folder:
-    def child(path: Path) -> File | Folder | str:
-        if path.is_symlink():
-            return _LINK
-        return on_disk(path) if path.is_file() or path.is_dir() else "not a plain file"
+    return partial(_children, path) if path.is_dir() else File(path.stat().st_size, partial(path.open, "rb"))
 
-    if path.is_dir():
-        return lambda: {inner.name: child(inner) for inner in path.iterdir()}
-    return File(path.stat().st_size, partial(path.open, "rb"))
+
+def _children(folder: Path) -> dict[str, File | Folder | str]:
+    paths = list(folder.iterdir())
+    limits.check(len(paths), limits.MAX_FILES, str(folder), "files")
+    return {path.name: _reason_to_skip(path) or on_disk(path) for path in paths}
+
+
+def _reason_to_skip(path: Path) -> str | None:
+    if path.is_symlink():
+        return _LINK
+    return None if path.is_file() or path.is_dir() else "not a plain file"
 
 
 def open_zip(file: File, stream: IO[bytes], name: str) -> ZipFile:
     """Open a zip, unless it has too many files or unzips to too much."""
-    with library(name, "a zip"):
-        # zipfile can count them only by parsing the whole index, which takes seconds and gigabytes.
-        stream.seek(max(0, file.size - _TAIL))
-        record = _COUNT.search(stream.read())
-        limits.check(int.from_bytes(record[1], "little") if record else 0, limits.MAX_FILES, name, "files")
+    # zipfile can count them only by parsing the whole index, which takes seconds and gigabytes.
+    stream.seek(max(0, file.size - _TAIL))
+    record = _COUNT.search(stream.read())
+    limits.check(int.from_bytes(record[1], "little") if record else 0, limits.MAX_FILES, name, "files")
+    try:
         zipped = ZipFile(stream)
+    except Exception as error:  # zipfile lets the errors of struct and of codecs through.
+        raise InputError(f"{name} is a damaged zip ({error}). Download it again.") from error
     size = sum(member.file_size for member in zipped.infolist())
     # A zip in a zip is measured by what it takes up there, or the two ratios would multiply.
     if size > max(limits.ANY_RATIO_BYTES, limits.MAX_RATIO * (file.packed or file.size)):
@@ -77,5 +84,7 @@ def unzipped(zipped: ZipFile) -> Folder:
             folders[path[: depth - 1]][path[depth - 1]] = folders.setdefault(path[:depth], {}).copy
         if path and not member.is_dir():
             file = File(member.file_size, partial(zipped.open, member), member.compress_size)
-            folders[path[:-1]].setdefault(path[-1], _LINK if stat.S_ISLNK(member.external_attr >> 16) else file)
+            is_link = stat.S_ISLNK(member.external_attr >> 16)
+            locked = "it needs a password. Unzip it first" if member.flag_bits & 1 else None
+            folders[path[:-1]].setdefault(path[-1], _LINK if is_link else locked or file)
     return folders[()].copy

@@ -8,12 +8,13 @@ block. Formats 1 and 2 kept a path only as it was typed, and at most a hash of t
 
 import os
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from hybridmem.records import clean_text
+from hybridmem.records import Episode, clean_text
 from hybridmem.store.database import AMONG, Database
 from hybridmem.store.old_marks import salted
 
@@ -61,16 +62,42 @@ def retire(db: Database, dropped: Sequence[int], edit: int) -> int:
 
 def has_left(place: str) -> bool:
     """Tell whether a place was a file on disk that is no longer there."""
-    if not PurePath(place).is_absolute():
-        return False
-    ends = [match.start() for match in re.finditer(r"[#/\\]|$", place)]
-    return not any(os.path.isfile(place[:end]) for end in ends)  # noqa: PTH113
+    return PurePath(place).is_absolute() and not any(map(os.path.isfile, _containers(place)))
 
 
 def move(db: Database, old: str, new: str) -> None:
     with db.write():
         db.change("UPDATE holdings SET holder = ? WHERE holder = ?", new, old)
         db.change("UPDATE episodes SET place = ? WHERE place = ?", new, old)
+
+
+def roots_of(paths: Sequence[Path]) -> dict[str, str]:
+    """Map each file and folder, as it was typed, to its full path."""
+    roots = {}
+    for path in paths:
+        with suppress(OSError):
+            if str(path) != "-" and (path.is_file() or path.is_dir()):
+                roots[clean_text(str(path))] = clean_text(str(path.resolve()))
+    return roots
+
+
+def places_of(episodes: Sequence[Episode], roots: Mapping[str, str]) -> Iterator[str | None]:
+    """Give each episode's place, if its source is or is in one of the `roots`. Any other source is a label."""
+    seen = Counter[str]()
+    for source in (episode.source for episode in episodes):
+        root = next((name for name in _containers(source) if name in roots), None)
+        if root:
+            place = roots[root] + source.removeprefix(root)
+        else:
+            place = str(Path(roots["."], source)) if "." in roots and source != "stdin" else ""
+        # Two parts of a file with one name are not edits of each other.
+        yield f"{place}#{seen[place]}" if place and seen[place] else place or None
+        seen[place] += 1
+
+
+def _containers(place: str) -> list[str]:
+    """List a place, and each file or folder that it may be a part of, innermost first."""
+    return [place[: match.start()] for match in re.finditer(r"[#/\\]|$", place)][::-1]
 
 
 def named_remotely(source: str) -> str:
