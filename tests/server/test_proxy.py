@@ -305,7 +305,9 @@ def test_stored_text_stays_data_within_the_budget_and_goes_when_it_is_forgotten(
     assert last_sent(other).count("tins") == 1
 
 
-@pytest.mark.parametrize("preset", ["tiny", pytest.param("smollm2-135m", marks=pytest.mark.pretrained)])
+@pytest.mark.parametrize(
+    "preset", ["tiny", pytest.param("smollm2-135m", marks=[pytest.mark.pretrained, pytest.mark.slow])]
+)
 def test_nothing_private_goes_with_an_unrelated_message(other, tmp_path, preset):
     told = ["My bank password is tulip-77.", "I take sertraline daily.", "I live in Leeds.", "My son is called Teo."]
     unrelated = ["Write a python function that reverses a list", "Write a haiku about autumn", "Convert 12 miles to km"]

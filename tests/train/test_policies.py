@@ -18,11 +18,10 @@ from hybridmem.model.state import start
 from hybridmem.recall import downloads
 from hybridmem.recall.models import NoteModels
 from hybridmem.train import fitting
-from hybridmem.train.experiments.policies import anchors, context, games, grpo, statements, writer
+from hybridmem.train.experiments.policies import anchors, context, games, grpo, statements, stepped, writer
 from hybridmem.train.experiments.policies import run as training
 from hybridmem.train.experiments.policies.policy import Choice, Policy, line, load_base
 from hybridmem.train.experiments.policies.search import Search
-from hybridmem.train.experiments.policies.stepped import Stepped
 
 POOL = statements.load(statements.DATA / "dev")
 SEARCH = Search(NoteModels(from_preset("tiny").notes, "cpu", silent))
@@ -206,24 +205,25 @@ KINDS = st.sampled_from(["store", "overwrite", "skip", "answer", "unknown"]) | A
     )
 )
 def test_a_malformed_action_is_penalised_and_never_raises(actions):
-    game = Stepped(anchors.Episode(POOL, 1, 0), SEARCH, binary=False)
-    seen = list(map(game.step, actions))
+    game = stepped.play(anchors.Episode(POOL, 1, 0), SEARCH, binary=False)
+    next(game)
+    seen = list(map(game.send, actions))
     assert all((one["reward"] == -1) == bool(one["error"]) for one in seen)
     assert [one["phase"] for one in seen] == ["store"] * 9 + ["answer"] * 5 + ["done"]
-    assert "over" in game.step({})["error"]
+    assert "over" in game.send({})["error"]
 
 
 @pytest.mark.parametrize("binary", [False, True])
 def test_a_player_who_knows_the_queries_gets_the_whole_reward(binary):
     episode = anchors.Episode(POOL, 3, 0)
-    game = Stepped(episode, SEARCH, binary)
-    wanted, rewards, seen = {one.question: episode.latest[one] for one in episode.queries}, [], game.observe()
+    game = stepped.play(episode, SEARCH, binary)
+    wanted, rewards, seen = {one.question: episode.latest[one] for one in episode.queries}, [], next(game)
     while seen["phase"] != "done":
         if seen["phase"] == "answer":
-            seen = game.step({"kind": "answer", "result": seen["results"].index(wanted[seen["query"]])})
+            seen = game.send({"kind": "answer", "result": seen["results"].index(wanted[seen["query"]])})
         else:
             asked = [question for question, text in wanted.items() if text == seen["fact"]]
-            seen = game.step({"kind": "store", "anchor": asked[0]} if asked else {"kind": "skip"})
+            seen = game.send({"kind": "store", "anchor": asked[0]} if asked else {"kind": "skip"})
         rewards.append(seen["reward"])
     assert (sum(rewards), seen["accuracy"]) == (1 if binary else 18, 1)
 

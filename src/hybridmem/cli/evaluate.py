@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -33,7 +33,7 @@ def evaluate(
         from hybridmem.eval import report, runner
 
         folder = out or Path(scratch)
-        bench = runner.prepare(folder / "memories", agent_arguments(options), progress)
+        bench = runner.prepare(folder / "memories", options.arguments(), progress)
         results = runner.run(task, names(system), replace(bench, data=data, limit=limit, options=chosen), folder)
         if out:
             write_atomically(out / "results.md", report.markdown(results).encode())
@@ -51,16 +51,11 @@ def train_gate(options: Options) -> None:
     from hybridmem.eval.tasks.salience import fit_hindsight
 
     with show_progress() as progress:
-        fitted = runner.measure(lambda bench: fit_hindsight(bench.runtime), agent_arguments(options), progress)
+        fitted = runner.measure(lambda bench: fit_hindsight(bench.runtime), options.arguments(), progress)
     if options.json:
         return print_json(fitted)
     print(f"hindsight: {fitted['weights']}")
     return note(f"Fitted on {fitted['statements']} statements. That line belongs in hybridmem/texts/gates.yaml.")
-
-
-def agent_arguments(options: Options) -> dict[str, Any]:
-    named = {name: getattr(options, name) for name in ("preset", "config", "model", "device", "backend")}
-    return named | {"settings": options.parsed_settings()}
 
 
 def names(listed: str) -> list[str]:

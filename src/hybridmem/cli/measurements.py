@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hybridmem.cli.evaluate import agent_arguments, names
+from hybridmem.cli.evaluate import names
 from hybridmem.cli.options import Options, require, with_options
 from hybridmem.cli.output import print_json, print_table, show_progress
 from hybridmem.config import TINY
@@ -119,7 +119,7 @@ def _run(
 
     # A progress bar has a thread, and a process with threads cannot safely fork.
     with show_progress(bar=not forks) as progress:
-        figures = runner.measure(work, agent_arguments(options), progress, keep)
+        figures = runner.measure(work, options.arguments(), progress, keep)
     if options.json:
         print_json(figures)
         return figures

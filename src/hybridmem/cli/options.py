@@ -84,19 +84,15 @@ class Options:
         remembered = identity.config if identity else None
         return resolve(remembered, self.preset, self.config, self.parsed_settings(), self.model)
 
+    def arguments(self) -> dict[str, Any]:
+        """Give the model, settings and device, as `Agent` takes them."""
+        named = {name: getattr(self, name) for name in ("preset", "config", "model", "device", "backend")}
+        return named | {"settings": self.parsed_settings()}
+
     def agent(self, folder: Path | None, progress: Progress) -> "Agent":
         from hybridmem.agent import Agent
 
-        return Agent(
-            folder,
-            preset=self.preset,
-            config=self.config,
-            settings=self.parsed_settings(),
-            model=self.model,
-            device=self.device,
-            backend=self.backend,
-            progress=progress,
-        )
+        return Agent(folder, progress=progress, **self.arguments())
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hybridmem.cli.evaluate import agent_arguments, writing_to
+from hybridmem.cli.evaluate import writing_to
 from hybridmem.cli.options import Options, with_options
 from hybridmem.cli.output import note, print_json, print_table, show_progress
 from hybridmem.errors import InputError
@@ -62,7 +62,7 @@ def fit_recall(
     from hybridmem.eval import fit, runner
 
     with writing_to(out), show_progress() as progress:
-        bench = replace(runner.prepare(out / "memories", agent_arguments(options), progress), data=data, limit=limit)
+        bench = replace(runner.prepare(out / "memories", options.arguments(), progress), data=data, limit=limit)
         out.mkdir(parents=True, exist_ok=True)
         report = fit.run(bench, out, most_false)
     if options.json:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from hybridmem.train.experiments.policies import statements
 from hybridmem.train.experiments.policies.games import Play, Step
@@ -14,6 +14,7 @@ from hybridmem.train.experiments.policies.statements import ASKED, Statement, To
 
 PRIORITIES = ("low", "mid", "high")
 
+Fact = TypeVar("Fact")
 Anchored = dict[Told, str]
 """The facts that are kept, each with the key under which it is searched for."""
 
@@ -64,9 +65,9 @@ class Episode:
         self.slots = level.slots
 
 
-def store(held: dict[Told, float], told: Told, priority: float, slots: int) -> None:
+def store(held: dict[Fact, float], fact: Fact, priority: float, slots: int) -> None:
     """Give a fact a slot. With none free, the oldest fact of the lowest priority goes, which may be this one."""
-    held[told] = priority
+    held[fact] = priority
     if len(held) > slots:
         del held[min(held, key=held.__getitem__)]
 

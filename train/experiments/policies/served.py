@@ -12,10 +12,9 @@ from pydantic import ConfigDict, Field
 from hybridmem.config import NotesConfig
 from hybridmem.host.progress import silent
 from hybridmem.recall.models import NoteModels
-from hybridmem.train.experiments.policies import anchors, statements
+from hybridmem.train.experiments.policies import anchors, statements, stepped
 from hybridmem.train.experiments.policies.search import Search
 from hybridmem.train.experiments.policies.statements import Statement
-from hybridmem.train.experiments.policies.stepped import Stepped
 
 _NAME = "hybridmem-recall"
 
@@ -51,8 +50,8 @@ class Recall(Environment):
         super().__init__()
         self._pools = pools
         self._search = search
-        self._id = ""
-        self._game: Stepped | None = None
+        self._state = State()
+        self._game: stepped.Game | None = None
 
     def reset(
         self,
@@ -66,18 +65,20 @@ class Recall(Environment):
         if level not in tuple(anchors.LEVELS) or split not in tuple(self._pools) or reward not in ("dense", "binary"):
             raise ValueError("level is 1 to 5, split is train, dev or test, and reward is dense or binary.")
         seed = secrets.randbits(32) if seed is None else seed
-        self._game = Stepped(anchors.Episode(self._pools[split], int(level), seed), self._search, reward == "binary")
-        self._id = episode_id or f"{split} {level} {seed}"
-        return RecallObservation(**self._game.observe())
+        episode = anchors.Episode(self._pools[split], int(level), seed)
+        self._game = stepped.play(episode, self._search, reward == "binary")
+        self._state = State(episode_id=episode_id or f"{split} {level} {seed}")
+        return RecallObservation(**next(self._game))
 
     def step(self, action: RecallAction, timeout_s: float | None = None, **_: Any) -> RecallObservation:
         if self._game is None:
             return RecallObservation(phase="done", done=True, reward=0.0, error="Call reset first, over /ws.")
-        return RecallObservation(**self._game.step(action.model_dump()))
+        self._state.step_count += 1
+        return RecallObservation(**self._game.send(action.model_dump()))
 
     @property
     def state(self) -> State:
-        return State(episode_id=self._id or None, step_count=self._game.steps if self._game else 0)
+        return self._state
 
     def get_metadata(self) -> EnvironmentMetadata:
         about = "Keep facts in too few slots, under anchors of your own, and answer queries that come in other words."
