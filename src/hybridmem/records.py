@@ -105,9 +105,9 @@ class Episode:
         return (self.date or "")[: 10 if self.is_document else None]
 
     def local_time(self, turn: int) -> datetime | None:
-        """Give when a turn was said, on the speaker's own clock, if the source tells."""
+        """Give when a turn was said, on the speaker's own clock. A chat's times are in UTC unless its zone is known."""
         said = (self.times and self.times[turn]) or self.date
-        if not said:
+        if not said or not (self.offsets or self.is_document):
             return None
         zone = timezone(timedelta(minutes=self.offsets[turn] if self.offsets else 0))
         return datetime.fromisoformat(said).astimezone(zone)
@@ -176,6 +176,10 @@ class Note:
     """The line before it, with who said that, unless it is no longer current."""
     corrects: str = ""
     """The text of the note that it was given to correct."""
+
+    def __hash__(self) -> int:
+        # Its place is enough to tell it from others, and a forget hashes every note several times.
+        return hash((self.episode, self.turn, self.start))
 
     @property
     def end(self) -> int:

@@ -146,7 +146,9 @@ def test_score_modes():
     agent, text = reopen(None, preset="tiny"), "the quick brown fox jumps over it. " * 6
     hybrid, window, full = (agent.score(text, mode=mode, max_tokens=203) for mode in ("hybrid", "window", "full"))
     assert hybrid.tokens == hybrid.by_position[-1]["end"] == 203
-    assert hybrid.loss < window.loss != full.loss
+    assert hybrid.loss < window.loss
+    wide = reopen(None, preset="tiny", settings={"window": 256}).score(text, mode="window", max_tokens=203)
+    assert full.loss == pytest.approx(wide.loss, abs=1e-5) != window.loss
     assert window.by_position[0]["loss"] == pytest.approx(full.by_position[0]["loss"])
     assert sum(part["loss"] * (part["end"] - part["start"]) for part in full.by_position) / 202 == pytest.approx(
         full.loss

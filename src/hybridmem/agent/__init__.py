@@ -119,12 +119,13 @@ class Agent:
         if not episodes:
             return report
         self.runtime.create()
-        for root in roots.values():
-            for old, new in sources.locate(db, root).items():
-                sources.move(db, old, new)
-        kept = relearn and marks.of(db)
-        if kept and kept.give_up_other_keys():
-            report.warnings.append("What this memory forgot with another key can be learned again from now on.")
+        with db.write():
+            for root in roots.values():
+                for old, new in sources.locate(db, root).items():
+                    sources.move(db, old, new)
+            kept = relearn and marks.of(db)
+            if kept and kept.give_up_other_keys():
+                report.warnings.append("What this memory forgot with another key can be learned again from now on.")
         for done, (episode, place) in enumerate(zip(episodes, sources.places_of(episodes, roots), strict=True)):
             self.progress("Storing", done, len(episodes))
             stored = self.memory.archive.add(episode, "again" if relearn else "file", place, report.warnings.append)

@@ -82,7 +82,7 @@ def learn(
         with show_progress() as progress:
             episodes, skipped = readers.read_paths(paths, progress, encoding, warnings.append)
         previews = [{key: getattr(episode, key) for key in _PREVIEWED} for episode in episodes]
-        result = {"episodes": previews, "skipped": skipped, "warnings": warnings}
+        result: dict[str, Any] = {"episodes": previews, "skipped": skipped, "warnings": warnings}
         rows = [(read.source, len(read.turns), " ".join(read.turns[0].content[:60].split())) for read in episodes]
         table = ["Source", "Turns", "Begins"], rows
     else:

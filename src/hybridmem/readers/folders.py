@@ -172,7 +172,7 @@ def _people(members: Members) -> dict[str, str]:
 
 def _is_source_tree(members: Members) -> bool:
     # A zip often has everything in one folder.
-    top = PurePosixPath(os.path.commonpath([path.parent for path in members] or ["."]))
+    top = PurePosixPath(os.path.commonpath([path.parent for path in members] or [PurePosixPath()]))
     projects = texts.load("trees")["projects"].split()
     has_project = any(path.parent == top and path.name.lower() in projects for path in members)
     return has_project or 2 * sum(files.is_code(path.name) for path in members) > len(members)

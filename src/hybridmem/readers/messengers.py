@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timezone
 from functools import partial
@@ -45,7 +45,7 @@ def _service(message: Record) -> str | None:
 
 def _chats(records: Iterable[Record]) -> list[Record]:
     """List the chats of an account, or else make one chat of records that are each a message or a page of them."""
-    chats = []
+    chats: list[Record] = []
     loose: Record = {"messages": []}
     for record in records:
         for kind in ("chats", "left_chats"):
@@ -67,7 +67,8 @@ def read(records: Iterable[Record], name: str, members: dict[str, str]) -> Readi
         for message in chat["messages"]:
             if _slack_name(message.get("user_profile")):
                 names[str(message.get("user"))] = _slack_name(message["user_profile"])
-        parse = {"Slack": partial(_slack, names), "Telegram": _telegram}.get(service or "", _discord)
+        parsers: dict[str | None, Callable] = {"Slack": partial(_slack, names), "Telegram": _telegram}
+        parse = parsers.get(service, _discord)
         spoken = [parse(message, f"{source}, message {number}") for number, message in enumerate(chat["messages"], 1)]
         # Some exports are newest first.
         in_order = sorted(filter(None, spoken), key=lambda said: timestamp(said.time))

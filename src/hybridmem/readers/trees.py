@@ -42,7 +42,7 @@ def in_memory(content: bytes) -> File:
 
 
 def on_disk(path: Path) -> File | Folder:
-    return partial(_children, path) if path.is_dir() else File(path.stat().st_size, partial(path.open, "rb"))
+    return partial(_children, path) if path.is_dir() else File(path.stat().st_size, lambda: path.open("rb"))
 
 
 def _children(folder: Path) -> dict[str, File | Folder | str]:

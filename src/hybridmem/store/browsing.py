@@ -9,22 +9,24 @@ from typing import Any
 
 from hybridmem.records import Episode, clean_text
 from hybridmem.store import sources, terms, views
-from hybridmem.store.database import AMONG, LINEAGE, Database, to_json
+from hybridmem.store.database import AMONG, HEAD_LINEAGE, Database, to_json
 from hybridmem.store.memory import Memory
+from hybridmem.store.notebook import NOTES
 
 _MOST_WORDS = 32
 _LISTED = 200
 _DECISIONS_LISTED = 10
-_JOINED = "notes JOIN episodes ON notes.episode = episodes.number"
-# A chat's time is in UTC unless its zone is known. A document's is always on its own clock.
-_CLOCK = "iif(role = 'document' OR offsets != '[]', local, NULL)"
 # Each edit of a file is another episode in the same place.
 _SOURCE = f"iif(place IS NULL OR place LIKE '{sources.LABEL}%', episodes.id, place)"
-_EARLIER = f"""SELECT text, date, {_CLOCK} FROM {_JOINED} JOIN corrections ON earlier = notes.number
-    WHERE later = ? ORDER BY notes.number DESC LIMIT 20"""
-_RECITED = f"""{LINEAGE} SELECT 1 FROM decisions JOIN slots USING (episode, recipe)
+_EARLIER = """SELECT text, date, local AS clock FROM notes JOIN corrections ON earlier = number
+    WHERE later = ? ORDER BY number DESC LIMIT 20"""
+_RECITED = f"""{HEAD_LINEAGE} SELECT 1 FROM decisions JOIN slots USING (episode, recipe)
     WHERE episode = ? AND note = ? AND adapter IS NOT NULL AND +version IN lineage"""
-_DECIDED = f"{LINEAGE} SELECT action, reason FROM decisions WHERE episode = ? AND +version IN lineage"
+_DECIDED = f"{HEAD_LINEAGE} SELECT action, reason FROM decisions WHERE episode = ? AND +version IN lineage"
+# What a person knows an episode by.
+_NAMED = """SELECT episodes.id, source, title, substr(text, 1, 160) AS opening, coalesce(date, created) AS date,
+    local AS clock FROM episodes LEFT JOIN notes ON notes.episode = episodes.number WHERE episodes.id = ?
+    ORDER BY deleted IS NOT NULL, turn, start LIMIT 1"""
 _HAS_WORDS = "(notes.number IN (SELECT rowid FROM words WHERE words MATCH ?1) OR instr(lower(text), lower(?2)))"
 
 
@@ -65,12 +67,8 @@ def described(memory: Memory, ids: Sequence[str]) -> list[dict[str, Any]]:
     cards = []
     with db.read():
         for note in filter(None, map(memory.notebook.get(ids).get, ids)):
-            card = asdict(note)
-            earlier = db.rows(_EARLIER, note.number)
-            card["earlier"] = [{"text": text, "date": date, "clock": clock} for text, date, clock in earlier]
-            card["in_weights"] = bool(db.rows(_RECITED, db.moment().version, note.episode, note.id))
-            card["clock"] = db.value(f"SELECT {_CLOCK} FROM {_JOINED} WHERE notes.number = ?", note.number)
-            cards.append(card)
+            card = {"earlier": db.records(_EARLIER, note.number), "clock": note.local}
+            cards.append(vars(note) | card | {"in_weights": bool(db.rows(_RECITED, note.episode, note.id))})
     return cards
 
 
@@ -98,7 +96,7 @@ def source(memory: Memory, ids: Sequence[str], offset: int, limit: int) -> dict[
     query = f"SELECT {_SOURCE} FROM episodes WHERE id {AMONG} OR number IN (SELECT episode FROM notes WHERE id {AMONG})"
     with db.read():
         key = db.value(query, ids, ids)
-        query = f"SELECT notes.id FROM {_JOINED} WHERE episodes.id = ?1 OR place = ?1 ORDER BY episode, turn, start"
+        query = f"SELECT notes.id FROM {NOTES} WHERE episodes.id = ?1 OR place = ?1 ORDER BY episode, turn, start"
         lines = db.column(query, key)
         page = described(memory, lines[offset : offset + limit])
         return {"source": key and _source(db, key), "total": len(lines), "notes": page}
@@ -107,23 +105,14 @@ def source(memory: Memory, ids: Sequence[str], offset: int, limit: int) -> dict[
 def _source(db: Database, key: str) -> dict[str, Any]:
     """Describe the episode with this id, or all those in this place, with what the head's sleeps decided."""
     told = "SELECT count(*) FROM notes WHERE episode = episodes.number AND role != 'assistant' AND deleted IS NULL"
-    rows = db.rows(f"SELECT id, rolled_back, ({told}) FROM episodes WHERE id = ?1 OR place = ?1 ORDER BY number", key)
-    episodes = []
-    for name, rolled_back, _ in rows:
-        decided = db.row(_DECIDED, db.moment().version, name)
-        decision = decided and {"action": decided[0], "reason": decided[1]}
-        episodes.append({"id": name, "rolled_back": bool(rolled_back), "decision": decision})
-    opening = next((name for name, _, notes in rows if notes), rows[0][0])
-    return _named(db, opening) | {"episodes": episodes, "notes": sum(row[2] for row in rows), "file": _file(db, key)}
-
-
-def _named(db: Database, episode: str) -> dict[str, Any]:
-    """Give what a person knows an episode by."""
-    query = f"""SELECT episodes.id, source, title, substr(text, 1, 160), coalesce(date, created), {_CLOCK}
-        FROM episodes LEFT JOIN notes ON notes.episode = episodes.number WHERE episodes.id = ?
-        ORDER BY deleted IS NOT NULL, turn, start LIMIT 1"""
-    row = db.row(query, episode) or (episode, "a forgotten source", "", "", None, None)
-    return dict(zip(("id", "source", "title", "opening", "date", "clock"), row, strict=True))
+    query = f"SELECT id, rolled_back, ({told}) AS notes FROM episodes WHERE id = ?1 OR place = ?1 ORDER BY number"
+    episodes = db.records(query, key)
+    for episode in episodes:
+        decision = next(iter(db.records(_DECIDED, episode["id"])), None)
+        episode |= {"rolled_back": bool(episode["rolled_back"]), "decision": decision}
+    first = max(episodes, key=lambda episode: episode["notes"] > 0)
+    about = {"episodes": episodes, "notes": sum(episode["notes"] for episode in episodes), "file": _file(db, key)}
+    return db.records(_NAMED, first["id"])[0] | about
 
 
 def _file(db: Database, place: str) -> dict[str, Any] | None:
@@ -146,7 +135,7 @@ def _places_in(db: Database, whole: str) -> list[str]:
 
 def share_kept(memory: Memory, upload: str, episodes: Sequence[Episode]) -> float | None:
     """Estimate how much of the upload of this name is in `episodes`. None if there is no such upload."""
-    query = f"SELECT text FROM {_JOINED} WHERE place {AMONG} AND deleted IS NULL"
+    query = f"SELECT text FROM {NOTES} WHERE place {AMONG} AND deleted IS NULL"
     lines = memory.database.column(query, _places_in(memory.database, sources.UPLOAD + upload))
     sample = lines[:: 1 + len(lines) // _LISTED]
     content = "\n".join(turn.content for episode in episodes for turn in episode.turns)
@@ -166,27 +155,28 @@ def titles(memory: Memory, episodes: Sequence[str]) -> dict[str, str]:
 
 def versions(memory: Memory, offset: int, limit: int) -> dict[str, Any]:
     """List the versions with their first decisions. One is `active` if it is the head or an ancestor of it."""
-    history = memory.history()
-    active = set(memory.versions.lineage(history.head))
+    db = memory.database
     query = "SELECT episode, action, reason FROM decisions WHERE version = ? ORDER BY number LIMIT ?"
     cards = []
-    db = memory.database
     with db.read():
-        for version in history.versions[::-1][offset : offset + limit]:
-            rows = db.rows(query, version.id, _DECISIONS_LISTED)
-            decisions = [_named(db, name) | {"action": action, "reason": reason} for name, action, reason in rows]
+        head = db.moment().version
+        active = set(memory.versions.lineage(head))
+        listed = memory.versions.listed()
+        for version in listed[::-1][offset : offset + limit]:
+            decided = db.records(query, version.id, _DECISIONS_LISTED)
+            decisions = [db.records(_NAMED, decision["episode"])[0] | decision for decision in decided]
             about = {"episodes": len(version.episodes), "decisions": decisions, "active": version.id in active}
             cards.append(vars(version) | about)
-    return {"total": len(history.versions), "head": history.head, "versions": cards}
+    return {"total": len(listed), "head": head, "versions": cards}
 
 
 def changes(memory: Memory, old: str, new: str) -> dict[str, Any]:
     """Give `diff`, with the start of each list and its length, and with episodes as a person knows them."""
-    diff = views.diff(memory, old, new)
-    diff |= {key: _start(value) for key, value in diff.items() if isinstance(value, list)}
     with memory.database.read():
-        for key in ("episodes_added", "episodes_removed"):
-            diff[key]["first"] = [_named(memory.database, name) for name in diff[key]["first"]]
+        diff = views.diff(memory, old, new)
+        diff |= {key: _start(value) for key, value in diff.items() if isinstance(value, list)}
+        for listed in (diff["episodes_added"], diff["episodes_removed"]):
+            listed["first"] = [memory.database.records(_NAMED, name)[0] for name in listed["first"]]
     return diff
 
 

@@ -172,6 +172,8 @@ def without(episode: Episode, notes: Sequence[Note], lost: Container[Note]) -> R
 
 def _bridge(gaps: Sequence[str]) -> str:
     """Make one gap of those round some lost notes: the widest, with the bullet and speaker of the line that goes on."""
+    if len(gaps) == 1:
+        return gaps[0]
     breaks = [gap.rpartition("\n") for gap in gaps if "\n" in gap]
     if not breaks:
         return max(gaps, key=len)

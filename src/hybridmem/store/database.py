@@ -72,6 +72,13 @@ class Database:
         with self.read() as connection:
             return connection.execute(query, _bound(values)).fetchall()
 
+    def records(self, query: str, *values: object) -> list[dict[str, Any]]:
+        """Give each row by its columns' names."""
+        with self.read() as connection:
+            cursor = connection.execute(query, _bound(values))
+            cursor.row_factory = sqlite3.Row
+            return list(map(dict, cursor.fetchall()))
+
     def row(self, query: str, *values: object) -> Any:
         return next(iter(self.rows(query, *values)), None)
 

@@ -245,9 +245,11 @@ class Erasure:
             rest = replace(rest, speakers=tuple(name for name in rest.speakers if name in rest.turns[0].content))
         self.shortened[name] = rest
         number = memory.archive.shorten(name, rest)
-        placed = zip(self._kept(name), places, strict=True)
-        moves = [(*place, note.number) for note, place in placed if place != (note.turn, note.start)]
-        memory.database.change_each("UPDATE notes SET turn = ?, start = ? WHERE number = ?", moves)
+        placed = list(zip(self._kept(name), places, strict=True))
+        starts = [(start, note.number) for note, (_, start) in placed if start != note.start]
+        turns = [(turn, note.number) for note, (turn, _) in placed if turn != note.turn]
+        memory.database.change_each("UPDATE notes SET start = ? WHERE number = ?", starts)
+        memory.database.change_each("UPDATE notes SET turn = ? WHERE number = ?", turns)
         all_disturbed = episode.code or cutting.speakers_of(episode) != cutting.speakers_of(rest)
         for turn, cuts in seams.items():
             text = rest.turns[turn].content

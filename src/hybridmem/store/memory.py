@@ -51,18 +51,17 @@ class Memory:
 
     def create(self, identity: Identity, init: Callable[[], bytes] | None) -> None:
         """Make the memory, unless it exists. `init` gives the initialisation's file, of which it keeps its own copy."""
-        if self.identity() is None:
-            # Sweeping removes what it does not know from these.
-            for part in (self.traces, self.adapters, self.journal.folder):
-                if not self.database.path.exists() and any(part.glob("*")):
-                    raise InputError(f"{self.folder} is not a memory, and {part} is in the way. Choose another folder.")
-            with self.database.write():
-                if self.identity() is None:
-                    if init:
-                        write_atomically(self.init, init())
-                    config = versions.stored_settings(identity.config)
-                    self.database.insert("memory", base=identity.base, init=identity.init, config=config)
-        self.check_base(identity)
+        # Sweeping removes what it does not know from these.
+        for part in (self.traces, self.adapters, self.journal.folder):
+            if not self.database.path.exists() and any(part.glob("*")):
+                raise InputError(f"{self.folder} is not a memory, and {part} is in the way. Choose another folder.")
+        with self.database.write():
+            if self.identity() is None:
+                if init:
+                    write_atomically(self.init, init())
+                config = versions.stored_settings(identity.config)
+                self.database.insert("memory", base=identity.base, init=identity.init, config=config)
+            self.check_base(identity)
 
     def check_base(self, wanted: Identity) -> None:
         """Refuse another base or initialisation. Record the base's fingerprint when it is first known."""
@@ -94,9 +93,8 @@ class Memory:
 
     def history(self) -> History:
         with self.database.read():
-            return History(
-                self.moment().version, self.versions.listed(), self.archive.summaries(), self.journal.listed()
-            )
+            head = self.moment().version
+            return History(head, self.versions.listed(), self.archive.summaries(), self.journal.listed())
 
     def note_reading(self, episode: str, tokens: int, surprise: float) -> None:
         self.database.change("UPDATE episodes SET tokens = ?, surprise = ? WHERE id = ?", tokens, surprise, episode)

@@ -44,7 +44,7 @@ class Comparison:
         self.live = notes[told[-1]].turn if origin == "resent" and told else None
         """The turn that is being said now, in a resent history."""
         self.marks = None if origin == "live" else marks.of(db)
-        self.forgotten = self._find_forgotten(self.marks) if self.marks else {}
+        self.forgotten = self._find_forgotten(self.marks) if self.marks else set()
         self.wanted = [index for index in range(len(notes)) if index not in self.forgotten]
         self.told = [index for index in self.told if index not in self.forgotten]
 
