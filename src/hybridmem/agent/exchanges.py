@@ -70,7 +70,7 @@ class Exchange:
 
 
 def reply(live: Live, owner: str, runtime: Runtime, exchange: Exchange, line: Line) -> Generator[str, None, None]:
-    """In pieces. The exchange is stored when this ends or is abandoned, with as much of the reply as was given."""
+    """Give the reply in pieces. When this ends or is abandoned, the exchange is stored with as much as was given."""
     moment, _ = runtime.head()
     turns = _readable(runtime, exchange)
     keys = [Key(owner, moment, exchange.recall, mark) for mark in Episode(SOURCE, tuple(turns)).marks]
@@ -178,7 +178,7 @@ def _pieces(
 
 
 def _until(pieces: Iterator[str], stops: Sequence[str], usage: Usage) -> Iterator[str]:
-    """What comes before the first stop. Text that may begin one is held back."""
+    """Give what comes before the first stop. Text that may begin one is held back."""
     held = ""
     for piece in pieces:
         held += piece

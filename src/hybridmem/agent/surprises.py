@@ -30,13 +30,13 @@ def of_episode(runtime: Runtime, name: str, part: int) -> dict[str, Any]:
     summaries, trace = studying.read(runtime, episode, lambda share: runtime.progress("Reading", int(100 * share), 100))
     notes = memory.notebook.told(episode.id)
     lineage = memory.versions.lineage(memory.moment().version)
-    shown = {"id": episode.id, "source": episode.source, "title": episode.title}
+    about = {"id": episode.id, "source": episode.source, "title": episode.title}
     for version, decision in memory.versions.decisions(episode.id):
         # A version of an older format decided on other notes.
         if version in lineage and [said.text for said in decision.statements] == [note.text for note in notes]:
-            return shown | {"version": version} | _shown(episode, trace, notes, decision, part)
+            return about | {"version": version} | _shown(episode, trace, notes, decision, part)
     decision = _decide(runtime, episode, summaries, trace, notes)
-    return shown | {"version": None} | _shown(episode, trace, notes, decision, part)
+    return about | {"version": None} | _shown(episode, trace, notes, decision, part)
 
 
 def of_text(runtime: Runtime, text: str) -> dict[str, Any]:
@@ -66,8 +66,13 @@ def _shown(episode: Episode, trace: Trace, notes: Sequence[Note], decision: Deci
     places = trace.places.numpy()
     surprise = trace.surprise.float().nan_to_num(0, 0).numpy()
     turns = []
-    for number, start, stop in _spans(episode, part):
-        turn = episode.turns[number]
+    skipped = part * PART
+    for number, turn in enumerate(episode.turns):
+        start = max(skipped, 0)
+        stop = min(skipped + PART, len(turn.content))
+        skipped -= len(turn.content)
+        if start >= stop:
+            continue
         in_turn = places[:, 0] == number
         decided = [
             asdict(said) | {"id": note.id, "start": note.start, "stop": note.end}
@@ -77,17 +82,6 @@ def _shown(episode: Episode, trace: Trace, notes: Sequence[Note], decision: Deci
         words = list(_words(turn.content, start, stop, places[in_turn, 1], surprise[in_turn], decided))
         turns.append({"role": turn.role, "words": words, "notes": decided})
     return {"part": part, "parts": parts, "mean": trace.mean_surprise, "reason": decision.reason, "turns": turns}
-
-
-def _spans(episode: Episode, part: int) -> Iterator[tuple[int, int, int]]:
-    """Give each turn that has some text in this part, and where that starts and stops."""
-    start = part * PART
-    for number, turn in enumerate(episode.turns):
-        first = max(start, 0)
-        last = min(start + PART, len(turn.content))
-        if first < last:
-            yield number, first, last
-        start -= len(turn.content)
 
 
 def _words(

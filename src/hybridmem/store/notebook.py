@@ -131,15 +131,12 @@ class Notebook:
         Most stay as they are. But two lines may now read as one, and a label or a speaker may have gone with the cut.
         """
         stored = self.select("episode = ? AND turn = ? AND start BETWEEN ? AND ?", number, turn, first, last - 1)
-        previous = stored and self._db.value("SELECT previous FROM notes WHERE number = ?", stored[0].number)
         by_end = {note.end: note for note in stored}
+        previous = self._db.value("SELECT previous FROM notes WHERE number = ?", stored[0].number) if stored else None
         for note in cutting.cut_span(episode, turn, first, last):
             old = by_end.pop(note.end, None)
-            previous = old.number if old else self.insert(number, note, previous or None, episode.said(turn))
-            # A note keeps its label or speaker for as long as that still stands in the text.
-            label = old and (old.name or old.speaker)
-            lost_label = label and label != (note.name or note.speaker) and label not in episode.turns[turn].content
-            if old and (note.text != old.text or lost_label):
+            previous = old.number if old else self.insert(number, note, previous, episode.said(turn))
+            if old and _has_changed(old, note, episode.turns[turn].content):
                 words = {"text": note.text, "name": note.name, "speaker": note.speaker, "key": key(note)}
                 self._db.update("notes", old.number, start=note.start, **words)
                 self.index_again([old.number])
@@ -168,6 +165,12 @@ class Notebook:
     def _index(self, number: int, note: Note) -> None:
         words = terms.indexed(" ".join([note.text, note.speaker, note.name, note.title, note.corrects]))
         self._db.insert("words", rowid=number, terms=" ".join(words))
+
+
+def _has_changed(old: Note, new: Note, text: str) -> bool:
+    """A note keeps its label or speaker for as long as that still stands in the text."""
+    label = old.name or old.speaker
+    return new.text != old.text or (label != (new.name or new.speaker) and label not in text)
 
 
 def is_note(name: str) -> bool:

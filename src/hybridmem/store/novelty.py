@@ -48,12 +48,11 @@ class Comparison:
         self.wanted = [index for index in range(len(notes)) if index not in self.forgotten]
         self.told = [index for index in self.told if index not in self.forgotten]
 
+        holder = place
         if origin == "live":
-            known, holder = self._known_to_forks(), place
-        elif origin in ("resent", "continued"):
-            known, holder = self._known_in_history()
+            known = self._known_to_forks()
         else:
-            known, holder = self._known_in_file()
+            known, holder = self._known_in_file() if origin in ("file", "again") else self._known_in_history()
         self.holder = holder or secrets.token_hex(16)
         unknown = [index for index in self.wanted if index not in known]
         self.new = unknown if episode.is_document else self._whole_messages(known)
