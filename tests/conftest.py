@@ -31,7 +31,6 @@ def pytest_collectstart():
 def pytest_collection_modifyitems(items):
     places = {f"test_{name}": place for place, name in enumerate(LONGEST)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
-    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

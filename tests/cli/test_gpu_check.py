@@ -20,8 +20,7 @@ IMAGE = "torch triton transformers peft safetensors typer rich pyyaml matplotlib
 PARTS = ["tests", "kernels", "latency", "fp8", "long", "throughput", "training", "lifecycle"]
 # Importing torch takes longer than any part does on `tiny`, so each part, and each of its trials, is forked.
 FORKING = """
-import builtins, gc, os, runpy, subprocess, sys, tempfile, traceback
-gc.disable()
+import builtins, os, runpy, subprocess, sys, tempfile, traceback
 import hybridmem.kernels.ops
 import matplotlib.figure, torch._dynamo
 from transformers import AutoTokenizer, LlamaForCausalLM
@@ -61,9 +60,6 @@ def fork(command, text=False, **options):
     return subprocess.CompletedProcess(command, status, *(stream.read() for stream in streams))
 
 subprocess.run = fork
-# No child need search, and so copy, what has been imported.
-gc.freeze()
-gc.enable()
 sys.exit(gpu_check.main())
 """
 
