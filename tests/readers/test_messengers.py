@@ -88,6 +88,13 @@ def test_a_whole_telegram_account_with_forwards_and_deleted_people(read):
     assert [text for _, _, text in found] == ["user7: Hi", "Inès: Hi"]
 
 
+def test_a_telegram_message_with_an_unreadable_date_has_its_unix_time(read):
+    message = {"type": "message", "date_unixtime": "1718355600", "from": "Tom", "text": "Hi"}
+    found, _ = read({"messages": [message | {"date": "noon"}]})
+    assert found == read({"messages": [message | {"date": "2024-06-14T09:00:00"}]})[0]
+    assert "2024-06-14" in str(found)
+
+
 def test_one_slack_file_with_its_mentions_and_links(read):
     text = "<@U1> see <https://a.example|this> in <#C1|goats>, <!here> &lt;3"
     message = {"type": "message", "user": "U1", "ts": "1718355660.1", "text": text, "user_profile": {"name": "tom"}}

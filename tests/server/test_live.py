@@ -2,16 +2,21 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import servers
 import torch
 from servers import user
 
-from hybridmem.agent.live import Key, Limits, Live
+from hybridmem.agent import exchanges
+from hybridmem.agent.live import Kept, Key, Limits, Live
 from hybridmem.engine.conversation import Conversation
 from hybridmem.engine.loop import Engine
+from hybridmem.model.sampling import Sampling
+from hybridmem.records import Turn
 from hybridmem.server import jobs
 from support import adapted, load, tokens
 
@@ -30,7 +35,7 @@ def opened():
 def keep(live, opened, number, private=False):
     conversation = opened.read(tokens(40, number)[0].tolist())
     with live.seat(conversation.size(), None, pytest.fail):
-        live.keep(key(number), conversation, private)
+        live.keep(key(number), Kept(conversation, conversation.size(), private))
     return conversation
 
 
@@ -89,6 +94,24 @@ def test_a_conversation_comes_back_from_disk_without_being_read_again(tmp_path, 
             reply("other", user(name))
             reply(name, user(text), first, user("Go on."), store=store)
             assert (read[-1] < len(text)) == (name == "ada")
+
+
+def test_a_client_that_leaves_while_its_message_is_read_keeps_the_state_before_it(agent, monkeypatch):
+    def leave(*_):
+        raise exchanges.Abandoned
+
+    def reply(*turns):
+        line = SimpleNamespace(expect=lambda _: None, paced=nullcontext)
+        exchange = exchanges.Exchange(turns, Sampling(max_tokens=1), "none", 0)
+        return list(exchanges.reply(live, "ada", agent.runtime, exchange, line))
+
+    live = Live(Limits())
+    reply(Turn("user", "Row."))
+    size = live.size
+    monkeypatch.setattr(Engine, "read", leave)
+    with pytest.raises(exchanges.Abandoned):
+        reply(Turn("user", "Row."), Turn("assistant", "Aye."), Turn("user", "Go on."))
+    assert (len(live), live.size) == (1, size)
 
 
 def test_a_server_with_room_for_one_reply_still_answers_all(tmp_path, monkeypatch):

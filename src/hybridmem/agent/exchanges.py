@@ -10,7 +10,7 @@ from typing import Protocol
 import torch
 
 from hybridmem.agent import asking
-from hybridmem.agent.live import Key, Live, emptied
+from hybridmem.agent.live import Kept, Key, Live, emptied
 from hybridmem.agent.runtime import Runtime
 from hybridmem.engine import reasoning, tools
 from hybridmem.engine.conversation import Conversation, Usage, most_bytes
@@ -101,7 +101,12 @@ def reply(live: Live, owner: str, runtime: Runtime, exchange: Exchange, line: Li
         with live.seat(room, key, partial(runtime.progress, "Waiting", 0, 1)):
             model = conversation.model if kept and kept.tier == "device" else open_new().model
             state = live.restore(kept, model) if kept and position else conversation.state
-            conversation = replace(conversation, model=model, state=state).read(ids, runtime.progress)
+            try:
+                conversation = replace(conversation, model=model, state=state).read(ids, runtime.progress)
+            except Abandoned:
+                if key and kept and runtime.head()[0] == moment:
+                    live.keep(key, kept)
+                raise
             # The state that it began with is no longer counted, so it must be let go.
             del kept, state
             line.expect(0)
@@ -114,7 +119,7 @@ def reply(live: Live, owner: str, runtime: Runtime, exchange: Exchange, line: Li
                 save()
                 if runtime.head()[0] == moment:
                     # A notice means that it has read a key, or something that was forgotten.
-                    live.keep(keys[-1], conversation, private or bool(exchange.notices))
+                    live.keep(keys[-1], Kept(conversation, conversation.size(), private or bool(exchange.notices)))
     except Abandoned:
         if not has_read:
             with line.paced():

@@ -93,10 +93,10 @@ class Live:
                 return states.restore(model, safetensors.torch.load(kept.file.read()))
         return states.restore(model, kept.tensors) if kept.tensors else kept.conversation.state
 
-    def keep(self, key: Key, conversation: Conversation, private: bool) -> None:
+    def keep(self, key: Key, kept: Kept) -> None:
         """Keep a conversation. Room is made for it when its seat is given up."""
         with self._changed:
-            self._kept[key] = Kept(conversation, conversation.size(), private)
+            self._kept[key] = kept
 
     def drop(self, owner: str, but: Moment | None = None) -> None:
         with self._changed:

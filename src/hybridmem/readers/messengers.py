@@ -113,7 +113,8 @@ def _slack_name(value: Any) -> str:
 def _telegram(message: Record, where: str) -> Said | None:
     if message.get("type") == "service" or not message.get("text"):
         return None
-    time = dates.require(message.get("date"), where, "date")
+    local = dates.moment(message.get("date"))
+    time = local or dates.require(message.get("date_unixtime") or message.get("date"), where, "date")
     # `date` is by the exporter's clock, so the Unix time beside it gives the zone.
     with suppress(KeyError, TypeError, ValueError, OverflowError, OSError):
         exact = datetime.fromtimestamp(int(message["date_unixtime"]), UTC)
