@@ -3,6 +3,7 @@
 # ruff: noqa: F401, F811
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 from evaluating import ROOMY, book
@@ -53,7 +54,7 @@ def test_forgetting_is_exact_in_a_new_memory_and_in_a_copy_of_a_kept_one(bench, 
     assert copy["neighbours"]["share_after"] == copy["neighbours"]["share_before"] == 1
 
     before = snapshot(tmp_path)
-    monkeypatch.setattr(erasure, "erase", lambda *_: ([], [], []))
+    monkeypatch.setattr(erasure, "erase", lambda *_: SimpleNamespace(named=[], versions=[], shortened={}))
     (copy,) = bench("forgetting", "--keep", tmp_path / "memory")["memories"].values()
     assert (copy["same_digest"], copy["files_with_the_word"]) == (False, 1)
     assert snapshot(tmp_path) == before

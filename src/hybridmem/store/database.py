@@ -204,6 +204,7 @@ class Database:
 
     def _commit(self, connection: sqlite3.Connection) -> None:
         if not (connection.in_transaction and connection.total_changes):
+            connection.commit()
             return
         writes = self.value("UPDATE store SET writes = writes + 1 RETURNING writes")
         connection.commit()
