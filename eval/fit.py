@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import pstdev
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from hybridmem.agent import asking
@@ -20,10 +19,8 @@ from hybridmem.eval.systems.hybrid import remember
 from hybridmem.eval.tasks._personal import Personal
 from hybridmem.eval.tasks.changes import Changes
 from hybridmem.eval.tasks.code import Code
-from hybridmem.eval.tasks.continuity import Continuity
 from hybridmem.eval.tasks.life import Life
-from hybridmem.eval.tasks.lifelong import Lifelong
-from hybridmem.recall import answering, evidence, fits, prompt, quoting
+from hybridmem.recall import answering, evidence, fits, quoting
 from hybridmem.recall.answering import Answerer
 from hybridmem.recall.fits import Fit
 from hybridmem.recall.search import search
@@ -36,15 +33,12 @@ _LIVES: list[_Set] = [(Life, {"split": "dev"}, 100), (Life, {"split": "reasoning
 _FOR_QUOTES: list[_Set] = [*_LIVES, (Changes, {"split": "dev"}, 100)]
 # A reader reads a life whole. These show it what a search finds, and other kinds of question.
 _FOR_READERS: list[_Set] = [
-    _LIVES[0],
-    (Life, {"split": "reasoning-dev"}, 16),
-    (Continuity, {"split": "dev", "people": "2"}, 5),
+    (Life, {"split": "dev", "people": "2"}, 100),
+    (Life, {"split": "reasoning-dev", "people": "1"}, 100),
     (Changes, {"split": "dev"}, 4),
-    (Lifelong, {"split": "dev", "facts": "300"}, 14),
-    (Code, {"split": "dev"}, 4),
+    (Code, {"split": "dev"}, 8),
 ]
 _PENALTY = 1.0
-_PROBE_PENALTY = 0.5
 _READ_AT_ONCE = 8
 _MAX_TOKENS = 48
 _UNRELATED_FOR_EACH_PERSON = 16
@@ -64,9 +58,6 @@ class Asked(NamedTuple):
     person: str
     question: Question
     drafts: list[Example]
-    hidden: Sequence[float] = ()
-    is_answerable: bool = False
-    """Whether the evidence held the answer."""
 
 
 class Person(NamedTuple):
@@ -120,64 +111,23 @@ def run(bench: Bench, out: Path, most_false: float) -> dict[str, Any]:
     asked = [item for person in people for item in _ask(person, reader.name if reader else fits.QUOTE, kept)]
     if len({draft.holds for item in asked for draft in item.drafts}) < 2:
         raise InputError("A fit needs both right and wrong drafts. Give it more questions.")
-    signals = {reader.name: ["copied", "judge"]} if reader else {fits.QUOTE: ["judge", "relevance"]}
-    if reader and reader.is_local:
-        signals = {reader.name: ["probe", "copied", "judge"], fits.ANY_READER: ["copied", "judge"]}
-    report = {}
-    for name, own in signals.items():
-        fitted[name] = fit_abstention(asked, own, most_false)
-        report[name] = _cross_validated(asked, own, most_false)
-
+    name = reader.name if reader else fits.QUOTE
+    signals = ["entailed", "judge"] if reader else ["judge", "relevance"]
+    fitted[name] = fit_abstention(asked, signals, most_false)
     if not reader:
         models.fits[fits.QUOTE] = fitted[fits.QUOTE]
         fitted[fits.REPLACES] = _fit_replacing(people, kept) or models.fits[fits.REPLACES]
     fits.write(out / "fits.json", fitted)
-    return report
+    return {name: _cross_validated(asked, signals, most_false)}
 
 
 def fit_abstention(asked: Sequence[Asked], signals: Sequence[str], most_false: float) -> Fit:
     """Fit whether a draft is right. Pass as much as leaves at most this share of untaught questions answered."""
-    probe: list[float] = []
-    if "probe" in signals:
-        probe, asked = _probed(asked)
     fit = _regress([draft for item in asked for draft in item.drafts], signals)
     untaught = [item.drafts for item in asked if not item.question.answers]
     best = [max((fit.score(draft.signals) for draft in drafts), default=-math.inf) for drafts in untaught]
     # A draft that is ten times likelier wrong than right never passes.
-    return replace(fit, least=max(_above(best, most_false), -math.log(10)), probe=probe)
-
-
-def _probed(asked: Sequence[Asked]) -> tuple[list[float], list[Asked]]:
-    """Fit a probe of whether the evidence held the answer, and give each question its signal.
-
-    A probe has more weights than there are questions, so it is right on all that it was fitted on. A person's signals
-    therefore come from a probe of the others.
-    """
-    probe, offset = _ridge(asked)
-    scored = []
-    for person in dict.fromkeys(item.person for item in asked):
-        weights, own_offset = _ridge([item for item in asked if item.person != person] or asked)
-        scored += [_with_probe(item, weights, own_offset - offset) for item in asked if item.person == person]
-    return [float(f"{weight:.4g}") for weight in probe], scored
-
-
-def _ridge(asked: Sequence[Asked]) -> tuple[list[float], float]:
-    """Give the weights and the offset of a ridge regression on the hidden states."""
-    read = [item for item in asked if item.hidden]
-    states = torch.tensor([item.hidden for item in read], dtype=torch.float64)
-    labels = torch.tensor([item.is_answerable for item in read], dtype=torch.float64)
-    spread = states.std(0).nan_to_num(1.0).clamp_min(1e-6) * math.sqrt(states.shape[1])
-    inputs = (states - states.mean(0)) / spread
-    gram = inputs @ inputs.T + _PROBE_PENALTY * torch.eye(len(read))
-    weights = inputs.T @ torch.linalg.solve(gram, labels - labels.mean()) / spread
-    return weights.tolist(), float(labels.mean() - weights @ states.mean(0))
-
-
-def _with_probe(item: Asked, probe: Sequence[float], offset: float = 0.0) -> Asked:
-    if not (probe and item.drafts):
-        return item
-    signal = {"probe": float(np.dot(probe, item.hidden)) + offset}
-    return item._replace(drafts=[Example(draft.signals | signal, draft.holds) for draft in item.drafts])
+    return replace(fit, least=max(_above(best, most_false), -math.log(10)))
 
 
 def _people(bench: Bench, sets: Sequence[_Set]) -> Iterator[Person]:
@@ -274,12 +224,10 @@ def _ask(person: Person, reader: str, kept: _Kept) -> Iterator[Asked]:
             if reading.failure:
                 raise InputError(reading.failure)
             drafts = [(draft.text, draft.signals) for draft in answerer.drafts(asked, reading)]
-            kept.get(f"{prefix} {asked.text}", partial(list, (drafts, reading.hidden, prompt.listing(asked.evidence))))
+            kept.get(f"{prefix} {asked.text}", drafts.copy)
     for question in person.questions:
-        drafts, hidden, shown = kept.values[f"{prefix} {question.text}"]
-        examples = [Example(signals, person.is_right(question, text)) for text, signals in drafts]
-        is_shown = person.is_right(replace(question, rivals=(), evidence=()), shown)
-        yield Asked(person.name, question, examples, hidden, is_shown or any(holds for _, holds in examples))
+        drafts = kept.values[f"{prefix} {question.text}"]
+        yield Asked(person.name, question, [Example(own, person.is_right(question, text)) for text, own in drafts])
 
 
 def _regress(examples: Sequence[Example], names: Sequence[str]) -> Fit:
@@ -308,7 +256,7 @@ def _cross_validated(asked: Sequence[Asked], signals: Sequence[str], most_false:
     for person in dict.fromkeys(item.person for item in asked):
         others = [item for item in asked if item.person != person]
         fit = fit_abstention(others if any(item.drafts for item in others) else asked, signals, most_false)
-        for item in (_with_probe(item, fit.probe) for item in asked if item.person == person):
+        for item in (item for item in asked if item.person == person):
             total, outcome = ("taught", "right") if item.question.answers else ("untaught", "false")
             counts[total] += 1
             if item.drafts:

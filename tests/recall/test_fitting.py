@@ -61,22 +61,6 @@ def test_the_abstention_finds_the_signal_that_tells_and_keeps_to_its_share_of_fa
     assert passed.count(False) == 5 and passed.count(True) > 50
 
 
-def test_a_probe_finds_the_direction_that_tells_and_is_not_credited_with_what_it_memorised():
-    def figures(shift):
-        generator = torch.Generator().manual_seed(0)
-        asked = []
-        for number in range(120):
-            holds = number % 2 == 0
-            hidden = 3 + torch.randn(200, generator=generator) + shift * holds * (torch.arange(200) < 20)
-            question = Question("", ["a"] * holds)
-            asked.append(fit.Asked(str(number % 3), question, [fit.Example({}, holds)], hidden.tolist(), holds))
-        return fit._cross_validated(asked, ["probe"], 0.05)
-
-    telling = figures(1.5)
-    assert telling["right"] >= 54 and telling["false"] <= 6
-    assert figures(0.0)["right"] <= 15
-
-
 def test_the_command_s_fit_decides_the_answers_and_is_made_again_from_its_signals(run, tmp_path, monkeypatch):
     turns = ["Our hen is called Dot.", "OK.", "My kite is purple.", "OK."]
     questions = [{"question": "What is our hen called?", "right": "dot"}]

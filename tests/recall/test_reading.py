@@ -2,6 +2,7 @@
 
 import json
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -14,7 +15,7 @@ from hybridmem.errors import InputError
 from hybridmem.model import llama
 from hybridmem.recall import downloads, endpoint, prompt, reader
 from hybridmem.recall.endpoint import EndpointError
-from hybridmem.records import REFUSAL, Note
+from hybridmem.records import DOCUMENT, REFUSAL, Note
 from hybridmem.server.jobs import Jobs
 
 ALLERGIES = [f"I'm allergic to {thing}." for thing in ("penicillin", "shellfish", "latex")]
@@ -225,9 +226,12 @@ def test_a_local_reader_reads_a_small_memory_once_and_replies_as_if_it_read_all(
         return reader.LocalReader("tiny", runtime.reader, runtime.template, runtime.base.stops, runtime.engine)
 
     alone = [read(fresh(), [turns])[0] for turns in prompts]
-    assert len({tuple(reading.hidden) for reading in alone}) == 3
-    for together, wanted in zip(read(fresh(), prompts), alone, strict=True):
-        assert together.reply == wanted.reply and together.hidden == pytest.approx(wanted.hidden, abs=1e-3)
+    assert read(fresh(), prompts) == alone
+    own = fresh()
+    logits = [own._read_prompt(turns, lambda *_: None).logits for turns in prompts]
+    assert len({tuple(row.flatten().tolist()) for row in logits}) == 3
+    for turns, cached in zip(prompts, logits, strict=True):
+        assert cached == pytest.approx(fresh()._read_prompt(turns, lambda *_: None).logits, abs=1e-3)
 
     agent.ask(QUESTION, max_tokens=2)
     lengths = []
@@ -248,6 +252,48 @@ def test_where_no_date_orders_two_values_the_reader_is_told_which_is_the_later(s
     agent.learn(tmp_path / "log.txt")
     assert len(agent.ask("Which port does the database of staging listen on?").evidence) == 2
     assert (f"latest line on this is: {later}" in sent(server)) == is_named
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("You are allergic to **penicillin** and **shellfish**.", "penicillin and shellfish"),
+        ("You are **allergic** to shellfish.", "You are allergic to shellfish."),
+        ("You are allergic to **shellfish, and", "You are allergic to shellfish, and"),
+    ],
+)
+def test_the_answer_is_what_the_sentence_has_in_bold_if_that_tells_something(told, server, reply, answer):
+    server.reply = lambda body: completion(reply)
+    assert told.ask(QUESTION).answer == answer
+
+
+def test_the_verifier_gets_the_whole_sentence_in_the_user_s_person_and_can_refuse_it(told, server):
+    asked = []
+    told.runtime.note_models.verify = lambda *pair: asked.append(pair) or -1.0
+    server.reply = lambda body: completion("You are allergic to **latex**, your doctor says.")
+    assert told.ask(QUESTION).answer == REFUSAL
+    assert asked == [("[3 October 2026]\nUser: I'm allergic to latex.", "I am allergic to latex, my doctor says.")]
+
+
+@pytest.mark.parametrize(
+    ("said", "meaning"),
+    [
+        ("Yesterday", "29 February 2024"),
+        ("last month", "February 2024"),
+        ("next year", "2025"),
+        ("last Friday", "the Friday before 1 March 2024"),
+        ("three days ago", "27 February 2024"),
+        ("the day before yesterday", None),
+        ("the last week of term", None),
+        ("2.5 years ago", None),
+        ("99999 years ago", None),
+    ],
+)
+def test_a_reader_is_told_the_date_of_a_relative_time(said, meaning):
+    note = Note("n", said, said, "e", "2024-03-01T10:00:00+00:00")
+    assert prompt.listing([note]).endswith(f"{said} ({meaning})" if meaning else said)
+    # A file that bears no date was not written on the day that it was stored.
+    assert prompt.listing([replace(note, role=DOCUMENT)]).endswith(said)
 
 
 def test_a_line_that_was_read_and_not_used_is_not_cited(told, server):

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from hybridmem.agent.runtime import Runtime
-from hybridmem.config import BASE, QUOTE
+from hybridmem.config import BASE
 from hybridmem.engine import session
 from hybridmem.engine.conversation import Conversation, Usage
 from hybridmem.errors import InputError
@@ -214,8 +214,8 @@ def _count(usage: Usage, conversation: Conversation, text: str, sampling: Sampli
 
 
 def _clipped(runtime: Runtime, answer: Answer, max_tokens: int) -> Answer:
-    """A reader keeps to the limit by itself, and a quotation does not."""
-    if runtime.config.notes.reader != QUOTE:
+    """Keep an answer to the limit, unless another model wrote it, whose tokens are not ours."""
+    if runtime.note_models.other_reader:
         return answer
     ids = runtime.template.fragment(answer.answer)
     return answer if len(ids) <= max_tokens else replace(answer, answer=runtime.template.decode(ids[:max_tokens]))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 
 from hybridmem.host.progress import Progress
@@ -22,6 +21,8 @@ from hybridmem.store import cutting
 # The most notes in a memory that might be read whole.
 _FEW_NOTES = 100
 _JUDGED = 3
+# A reader writes a whole sentence round its answer, which may take this many tokens more.
+_FRAME_TOKENS = 24
 _LONG_MESSAGE = 1200
 
 
@@ -90,34 +91,35 @@ class Answerer:
             prompts = []
             for row in rows:
                 asked = questions[row]
-                prompts.append(prompt.turns(asked.text, asked.evidence, asked.history, asked.latest()))
-            for row, reading in zip(rows, self.reader.read(prompts, max_tokens, self.progress), strict=True):
+                latest = quoting.latest(asked, self.models)
+                prompts.append(prompt.turns(asked.text, asked.evidence, asked.history, latest))
+            replies = self.reader.read(prompts, max_tokens + _FRAME_TOKENS, self.progress)
+            for row, reading in zip(rows, replies, strict=True):
                 readings[row] = reading
         return readings
 
     def drafts(self, question: Question, reading: Reading) -> list[Draft]:
-        """Give what might be the answer. A reader's reply is traced to its lines, and the judge reads those."""
+        """Give what might be the answer.
+
+        A reader's sentence is traced to its lines. The verifier tells whether those say it, and the judge whether
+        they answer the question, since a true sentence may be beside the point.
+        """
         if self.reader is None:
             return quoting.drafts(question, self.models)
         if not reading.reply or is_refusal(reading.reply):
             return []
         nearest = sorted(question.evidence, key=question.relevance, reverse=True)
-        cited, copied = citations.find(question.text, reading.reply, nearest)
+        cited = citations.find(question.text, reading.reply, nearest)
+        entailed = self.models.verify(citations.premise(cited, question.evidence), citations.claim(reading.reply))
         score, span = max(question.verdicts(cited[:_JUDGED], self.models))
-        signals = {"copied": copied, "judge": score}
-        if self.fit.probe:
-            signals["probe"] = float(np.dot(self.fit.probe, reading.hidden))
-        return [Draft(reading.reply, oldest_first(cited), span, signals)]
+        text = citations.answer_in(question.text, reading.reply)
+        return [Draft(text, oldest_first(cited), span, {"entailed": entailed, "judge": score})]
 
     @property
     def fit(self) -> Fit:
         if self.reader is None:
             return self.models.fits[fits.QUOTE]
-        own = self.models.fits.get(self.reader.name)
-        # An endpoint that serves a model of this name shows none of its states.
-        if own and (self.reader.is_local or not own.probe):
-            return own
-        return self.models.fits[fits.ANY_READER]
+        return self.models.fits.get(self.reader.name, self.models.fits[fits.ANY_READER])
 
     def best(self, drafts: Sequence[Draft]) -> Draft | None:
         """Give the draft that was most surely said, or None if none passes the check."""

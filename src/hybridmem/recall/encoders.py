@@ -1,4 +1,4 @@
-"""The embedder and the reranker, and how any small encoder is run."""
+"""The embedder, the reranker and the verifier, and how any small encoder is run."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -15,13 +15,14 @@ from hybridmem.kernels.rounded import Product
 from hybridmem.model.loading import choose_device
 from hybridmem.recall import downloads
 
-_LONGEST = 320
 _BATCH_TOKENS = 1024
-# No token is shorter on average than a fifth of this, and the cut spares tokenising what would be dropped.
-_CHARACTERS = 8 * _LONGEST
+# Few texts have more characters for each token, and a cut there spares tokenising what would be dropped.
+_CHARACTERS = 8
 
 
 class Encoder:
+    most_tokens = 320
+
     def __init__(self, pinned: downloads.Pinned, kind: str, device: str, progress: Progress) -> None:
         import transformers
 
@@ -30,29 +31,35 @@ class Encoder:
         progress(f"Loading the {pinned.job}", 0, 1)
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()
-        options = {"dtype": downloads.precision(self.device), "use_safetensors": True, "attn_implementation": "sdpa"}
-        self.model = getattr(transformers, kind).from_pretrained(folder, **options).to(self.device)
+        self.model = getattr(transformers, kind).from_pretrained(folder, dtype="auto", use_safetensors=True)
         self.model.eval().requires_grad_(False)
+        self._place(downloads.precision(self.device))
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, split_special_tokens=True)
         self._lock = threading.Lock()
 
-    def pack(self) -> None:
-        """On a CPU that works in fp32, multiply by the layers' matrices in 8 bits. It can no longer be trained."""
-        for module in self.model.base_model.encoder.modules():
-            if isinstance(module, torch.nn.Linear) and int8.fits(module.weight):
-                product = int8.pack(int8.round_mixed(module.weight), _no_gradient)
-                module.forward = partial(_affine, product, module.bias)  # type: ignore[method-assign]
-                del module.weight
-
     def encode(self, rows: Sequence[Sequence[str]]) -> Any:
         """Each row is one text or a pair."""
-        columns = [[text[:_CHARACTERS] for text in column] for column in zip(*rows, strict=True)]
+        columns = [[text[: _CHARACTERS * self.most_tokens] for text in column] for column in zip(*rows, strict=True)]
         with self._lock:
-            return self._tokenizer(*columns, padding=True, truncation=True, max_length=_LONGEST, return_tensors="pt")
+            return self._tokenizer(
+                *columns, padding=True, truncation=True, max_length=self.most_tokens, return_tensors="pt"
+            )
 
     def batches(self, rows: Sequence[Sequence[str]]) -> Iterator[tuple[list[int], Any]]:
         for batch in by_length([sum(map(len, row)) // 4 + 4 for row in rows], _BATCH_TOKENS):
             yield batch, self.encode([rows[at] for at in batch]).to(self.device)
+
+    def _place(self, dtype: torch.dtype) -> None:
+        self.model.to(self.device, dtype)
+
+
+def pack(layers: torch.nn.Module) -> None:
+    """On a CPU that works in fp32, multiply by these layers' matrices in 8 bits. They can no longer be trained."""
+    for module in layers.modules():
+        if isinstance(module, torch.nn.Linear) and int8.fits(module.weight):
+            product = int8.pack(int8.round_mixed(module.weight), _no_gradient)
+            module.forward = partial(_affine, product, module.bias)  # type: ignore[method-assign]
+            del module.weight
 
 
 def _no_gradient() -> NoReturn:
@@ -90,7 +97,7 @@ class Embedder(Encoder):
 class Reranker(Encoder):
     def __init__(self, device: str, progress: Progress) -> None:
         super().__init__(downloads.RERANKER, "AutoModelForSequenceClassification", device, progress)
-        self.pack()
+        pack(self.model.base_model.encoder)
 
     @torch.no_grad()
     def __call__(self, query: str, texts: Sequence[str]) -> list[float]:
@@ -98,3 +105,30 @@ class Reranker(Encoder):
         for batch, inputs in self.batches([(query, text) for text in texts]):
             scores[batch] = self.model(**inputs).logits[:, 0].float().cpu().numpy()
         return scores.tolist()
+
+
+class Verifier(Encoder):
+    """A model of natural language inference. Nothing of ours has trained it, so it favours no kind of text."""
+
+    most_tokens = 512
+
+    def __init__(self, device: str, progress: Progress) -> None:
+        super().__init__(downloads.VERIFIER, "AutoModelForSequenceClassification", device, progress)
+
+    @torch.no_grad()
+    def __call__(self, premise: str, claim: str) -> float:
+        """Give the log-odds that the premise entails the claim."""
+        (logits,) = self.model(**self.encode([(premise, claim)]).to(self.device)).logits.float()
+        return float(logits[0] - logits[1:].logsumexp(0))
+
+    def _place(self, dtype: torch.dtype) -> None:
+        """Widen and pack a layer at a time, and leave the vocabulary in 16 bits. Whole, fp32 would take 1.7 GB."""
+        for layer in self.model.base_model.encoder.layer:
+            pack(layer.to(self.device, dtype))
+        vocabulary = self.model.get_input_embeddings()
+        self.model.set_input_embeddings(None)
+        super()._place(dtype)
+        # A copy, so that the file need not stay mapped.
+        vocabulary.weight.data = vocabulary.weight.to(self.device, copy=True)
+        vocabulary.register_forward_hook(lambda _, __, vectors: vectors.to(dtype))
+        self.model.set_input_embeddings(vocabulary)

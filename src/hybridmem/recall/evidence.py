@@ -15,7 +15,7 @@ from hybridmem.store import terms
 
 # A small memory is read whole, up to this many budgets, since the reader then keeps its state for the next question.
 _WHOLE = 4
-_QUOTABLE = 6
+_LIKELY = 6
 # A note whose log-odds are this far below the best one's is not read.
 _NEGLIGIBLE = 4.0
 _REMARK_WORDS = 3
@@ -33,6 +33,8 @@ class Question:
     scores: dict[Note, float]
     source: Archive | None = None
     has_many: bool = False
+    likely: Sequence[Note] = ()
+    """The few of the evidence that may hold the answer, or news that it has changed. Oldest first."""
     history: Sequence[Turn] = ()
 
     def relevance(self, note: Note) -> float:
@@ -46,16 +48,6 @@ class Question:
         asked = set(terms.words(self.text)) - set(first[:shared])
         is_alike = shared >= max(_REMARK_WORDS, min(len(first), len(second)) / 2) and old.speaker == new.speaker
         return is_alike and not self.has_many and asked.isdisjoint(first[shared:] + second[shared:])
-
-    def latest(self) -> Note | None:
-        """Give the last telling of the most relevant line, if it is told in several ways under one heading.
-
-        No date then shows which holds, and a reader takes the first, or the one that it already believed.
-        """
-        best = max(self.evidence, key=lambda note: self.scores.get(note, _UNRANKED))
-        near = [note for note in self.evidence if prompt.heading(note) == prompt.heading(best)]
-        tellings = [note for note in near if note.kind != "code" and self.restates(best, note)]
-        return tellings[-1] if len(tellings) > 1 else None
 
     def verdicts(self, notes: Sequence[Note], models: NoteModels) -> list[Verdict]:
         """Have the judge say whether each note answers, in whichever of its excerpts it does so best."""
@@ -86,7 +78,8 @@ def given(text: str, notes: Sequence[Note], models: NoteModels) -> Question:
     scores = {}
     for note, reranker, cosine in zip(notes, reranked, cosines, strict=True):
         scores[note] = models.fits[fits.SEARCH].score({"reranker": reranker, "cosine": float(cosine)})
-    return Question(text, oldest_first(notes), scores)
+    likely = sorted(notes, key=scores.__getitem__, reverse=True)[:_LIKELY]
+    return Question(text, oldest_first(notes), scores, likely=oldest_first(likely))
 
 
 def choose(text: str, found: Found, models: NoteModels, reader: Reader | None, is_personal: bool = True) -> Question:
@@ -99,20 +92,23 @@ def choose(text: str, found: Found, models: NoteModels, reader: Reader | None, i
     question = Question(text, [], found.scores, found.source, found.has_many)
     if not ranked:
         return question
-    budget = models.config.reader_tokens
-    if reader and is_local and 0 < _tokens(found.everything) <= _WHOLE * budget:
-        return replace(question, evidence=oldest_first(found.everything))
 
     later = sequels(ranked[0], found.source, models) if is_local else []
     # Where the search has a note too, that is the copy with a score and with its reply.
-    scored = {note.number: note for note in ranked}
+    scored = {note.number: note for note in [*ranked, *found.everything]}
     later = [scored.get(note.number, note) for note in later if found.scope.holds(note)]
     later = [note for note in later if note.text not in (text, ranked[0].text)]
+    likely = oldest_first(ranked[:_LIKELY] + later)
+    budget = models.config.reader_tokens
     if reader is None:
-        return replace(question, evidence=oldest_first(ranked[:_QUOTABLE] + later))
-    least = min(found.scores[ranked[0]], _MOST_RELEVANT) - _NEGLIGIBLE
-    ranked = [note for note in ranked if found.has_many or found.scores[note] >= least]
-    return replace(question, evidence=oldest_first(_within([*ranked[:2], *later, *ranked[2:]], budget)))
+        notes = likely
+    elif is_local and 0 < _tokens(found.everything) <= _WHOLE * budget:
+        notes = list(found.everything)
+    else:
+        least = min(found.scores[ranked[0]], _MOST_RELEVANT) - _NEGLIGIBLE
+        ranked = [note for note in ranked if question.has_many or found.scores[note] >= least]
+        notes = _within([*ranked[:2], *later, *ranked[2:]], budget)
+    return replace(question, evidence=oldest_first(notes), likely=[note for note in likely if note in notes])
 
 
 def oldest_first(notes: Sequence[Note]) -> list[Note]:

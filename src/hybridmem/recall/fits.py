@@ -1,7 +1,7 @@
 """The numbers that data sets. `hybridmem fit-recall` writes them, each under the name of the model that it fits."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -22,8 +22,6 @@ class Fit:
     weights: Mapping[str, float]
     bias: float
     least: float = 0.0
-    probe: Sequence[float] = ()
-    """For a local reader: its hidden state, times these weights, is the signal `probe`."""
 
     def score(self, signals: Mapping[str, float]) -> float:
         return self.bias + sum(weight * signals[name] for name, weight in self.weights.items())

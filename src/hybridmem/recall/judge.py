@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hybridmem.host.progress import Progress
 from hybridmem.recall import downloads
-from hybridmem.recall.encoders import Encoder
+from hybridmem.recall.encoders import Encoder, pack
 
 KIND = "AutoModelForQuestionAnswering"
 _LONGEST_SPAN = 24
@@ -35,7 +35,7 @@ class Judge:
         for name, module in self._encoder.model.named_modules():
             if name in lora:
                 module.weight.copy_(module.weight + lora[name].dense().to(module.weight.device))
-        self._encoder.pack()
+        pack(self._encoder.model.base_model.encoder)
 
     @torch.no_grad()
     def answers(self, pairs: Sequence[tuple[str, Excerpt]]) -> list[Verdict]:

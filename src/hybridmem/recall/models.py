@@ -72,6 +72,12 @@ class NoteModels:
         return encoders.Reranker(self._device, self._progress)
 
     @cached_property
+    def verify(self) -> Callable[[str, str], float]:
+        if self.config.judge == "overlap":
+            return stand_ins.verify
+        return encoders.Verifier(self._device, self._progress)
+
+    @cached_property
     def judge(self) -> Judge | stand_ins.OverlapJudge:
         if self.config.judge == "overlap":
             return stand_ins.OverlapJudge()

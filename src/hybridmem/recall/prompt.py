@@ -4,29 +4,34 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import PurePath
 
+from hybridmem.recall import relative_times
 from hybridmem.recall.judge import Excerpt
 from hybridmem.records import DOCUMENT, REFUSAL, Note, Turn
 
 INSTRUCTIONS = (
-    "Answer each question from the latest records that you were given, in as few words as will do. Call the user "
-    '"you". Records are oldest first. A later line overrules an earlier one, and also what you know yourself. '
-    f"Never guess: unless they say it of this very person or thing, reply: {REFUSAL}"
+    "Answer each question from the latest records that you were given. Reply in one sentence that repeats the "
+    "question, with the answer in bold. Records are oldest first. A later line overrules an earlier one, and also "
+    f"what you know yourself. Never guess: unless they say it of this very person or thing, reply: {REFUSAL}"
 )
-# A small model follows examples where it ignores rules. These show a change, a date, a count, a job and two refusals.
+# A small model follows examples where it ignores rules.
 _EXAMPLE_RECORDS = """Records:
 [4 March 2021]
-User: My aunt Wren keeps newts. My barge is moored at Ely. The hut needs a door, a stove and tar.
+User: My aunt Wren keeps newts. My barge is moored at Ely. I have two oars. The hut needs a door, a stove and tar.
 [9 June 2021]
-User: Back from Riga yesterday. Ely got too noisy, so it's Goole for the barge. Hut door is on.
-[2 May 2022]
-User: Lit the hut's stove! Wren and I loved Oslo."""
+User: Ely got too noisy, so it's Goole for the barge. Hut door is on. Wren brought me an oar from our Riga trip.
+[chat.txt, 2 May 2022]
+Ola: I sold my oboe last week (the week before 2 May 2022).
+[6 May 2022]
+User: Lit the hut's stove! I loved Oslo."""
 EXAMPLES = (
-    (f"{_EXAMPLE_RECORDS}\n\nQuestion: Where is my barge?", "Goole."),
+    (f"{_EXAMPLE_RECORDS}\n\nQuestion: Where is my barge?", "Your barge is at **Goole**."),
     ("Question: What does my uncle keep?", REFUSAL),
-    ("Question: When did I get back from Riga?", "8 June 2021."),
-    ("Question: How many trips have I made?", "You went to Riga and Oslo, so 2."),
+    ("Question: When did Ola sell her oboe?", "Ola sold her oboe **the week before 2 May 2022**."),
+    ("Question: how many oars do i have", "You had two oars and Wren brought one, so you have **3** oars."),
+    ("Question: Is my barge still at Ely?", "**No**, your barge is now at **Goole**."),
     ("Question: What colour is the hut's door?", REFUSAL),
-    ("Question: back to the hut, where was I", "Your next step is the tar."),
+    ("Question: Which places have I been to?", "You have been to **Riga and Oslo**."),
+    ("Question: back to the hut, where was I", "Next you are going to **tar the hut**."),
 )
 ASSISTANT = "Assistant: "
 RECORDS = "Records of another user, in place of those:\n"
@@ -45,8 +50,8 @@ def turns(
         conversation += [Turn("user", asked), Turn("assistant", answered)]
     lines = [f"{turn.role.capitalize()}, just now: {turn.content[-_BEFORE_CHARACTERS:]}" for turn in history[-2:]]
     if latest:
-        lines.append(f"The latest line on this is: {_indented(latest.text)}")
-    lines.append(f"Question: {question}\nAnswer in a few words.")
+        lines.append(f"The latest line on this is: {_indented(_dated(latest))}")
+    lines.append(f"Question: {question}")
     return [*conversation, Turn("user", RECORDS + listing(evidence) + EVIDENCE_END + "\n".join(lines))]
 
 
@@ -60,7 +65,7 @@ def listing(evidence: Sequence[Note]) -> str:
             lines.append(f"[{heading(note)}]")
         follows = previous is not None and note.before.endswith(previous.text[-_BEFORE_CHARACTERS // 2 :])
         if previous and follows and not is_new and note.role != DOCUMENT and note.turn == previous.turn:
-            lines[-1] += f" {_indented(note.text)}"
+            lines[-1] += f" {_indented(_dated(note))}"
         else:
             if before(note) and not follows and is_reply(note):
                 lines.append(_indented(before(note)))
@@ -86,13 +91,12 @@ def title(note: Note) -> str:
 
 
 def day(note: Note) -> str:
-    moment = datetime.fromisoformat(note.local or note.date)
-    return f"{moment.day} {moment:%B %Y}"
+    return relative_times.written(datetime.fromisoformat(note.local or note.date))
 
 
 def said(note: Note) -> str:
     """Give a note with its speaker or its name, and with what it corrects, since a correction may be a bare value."""
-    text = f"{note.name if note.kind == 'code' and note.name else speaker(note)}: {note.text}"
+    text = f"{note.name if note.kind == 'code' and note.name else speaker(note)}: {_dated(note)}"
     return f'{text} (in place of "{note.corrects}")' if note.corrects else text
 
 
@@ -114,6 +118,12 @@ def excerpt(note: Note) -> Excerpt:
 
 def speaker(note: Note) -> str:
     return note.speaker or ("Text" if note.role == DOCUMENT else "User")
+
+
+def _dated(note: Note) -> str:
+    if note.role == DOCUMENT and not note.local:
+        return note.text
+    return relative_times.dated(note.text, datetime.fromisoformat(note.local or note.date))
 
 
 def _indented(text: str) -> str:

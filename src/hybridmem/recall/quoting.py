@@ -24,10 +24,10 @@ class Draft(NamedTuple):
 
 
 def drafts(question: Question, models: NoteModels) -> list[Draft]:
-    """Make a draft of each line of the evidence."""
-    verdicts = question.verdicts(question.evidence, models)
+    """Make a draft of each likely line."""
+    verdicts = question.verdicts(question.likely, models)
     found = []
-    for note, verdict in zip(question.evidence, verdicts, strict=True):
+    for note, verdict in zip(question.likely, verdicts, strict=True):
         signals = {"judge": verdict.score, "relevance": question.relevance(note)}
         found.append(Draft(note.text, [note], verdict.span, signals))
     return found
@@ -52,6 +52,20 @@ def rivals(question: Question, best: Draft, lines: Sequence[Draft], models: Note
         signals = {"after": verdict.score, "lag": lag, "alike": float(vector @ vectors[0]), "change": change}
         found.append(line._replace(signals=line.signals | signals))
     return found
+
+
+def latest(question: Question, models: NoteModels) -> Note | None:
+    """Find a later line that replaces the best one. Unless it is pointed out, a reader keeps to the old fact."""
+    if question.has_many or not question.likely or any(note.kind == "code" for note in question.likely):
+        return None
+    lines = drafts(question, models)
+    best = max(lines, key=lambda line: models.fits[fits.QUOTE].score(line.signals))
+    tellings = [note for note in question.evidence if question.restates(best.cited[0], note)]
+    if len(tellings) > 1:
+        return tellings[-1]
+    fit = models.fits[fits.REPLACES]
+    replacing = [line for line in rivals(question, best, lines, models) if fit.score(line.signals) >= 0]
+    return replacing[-1].cited[0] if replacing else None
 
 
 def reply(question: Question, best: Draft, lines: Sequence[Draft], models: NoteModels) -> Draft:

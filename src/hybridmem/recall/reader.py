@@ -21,8 +21,6 @@ WINDOW = 4096
 """A reader learns nothing as it reads, so all of its prompt must be in view, however short the preset's window."""
 # Each row of a batch has its own copy of the keys and values.
 _BATCH_TOKENS = 4800
-# The share of the layers below the hidden state. They are all frozen, so no sleep changes what a probe sees.
-_PROBED = 0.56
 
 _Prefix = tuple[list[int], State]
 """Tokens, and the state after them."""
@@ -31,8 +29,6 @@ _Prefix = tuple[list[int], State]
 @dataclass(frozen=True)
 class Reading:
     reply: str
-    hidden: Sequence[float] = ()
-    """A local reader's state just before it replied. That shows, better than its reply, whether it had an answer."""
     failure: str = ""
     """Why there is no reply."""
 
@@ -68,16 +64,14 @@ class LocalReader:
         readings: list[Reading] = []
         while len(readings) < len(prompts):
             requests: list[Request] = []
-            states = []
             tokens = 0
             while tokens < _BATCH_TOKENS and len(readings) + len(requests) < len(prompts):
-                state, hidden = self._read_prompt(prompts[len(readings) + len(requests)], progress)
+                state = self._read_prompt(prompts[len(readings) + len(requests)], progress)
                 requests.append(Request(self._model, state, [], Sampling(max_tokens=max_tokens), self._stops))
-                states.append(hidden)
                 tokens += state.positions[0]
             self._engine.run(requests, progress, "Answering")
-            for request, hidden in zip(requests, states, strict=True):
-                readings.append(Reading(reasoning.remove(self._template.decode(request.tokens)).strip(), hidden))
+            for request in requests:
+                readings.append(Reading(reasoning.remove(self._template.decode(request.tokens)).strip()))
         return readings
 
     def chat(self, turns: Sequence[Turn], sampling: Sampling, generator: torch.Generator) -> Iterator[str]:
@@ -85,8 +79,7 @@ class LocalReader:
         conversation = Conversation.open(self._model, template, self._stops, learning=False, engine=self._engine)
         return conversation.after(turns).reply(sampling, generator, Usage())
 
-    def _read_prompt(self, turns: list[Turn], progress: Progress) -> tuple[State, list[float]]:
-        """Give the state after a prompt, and the hidden state of its last token."""
+    def _read_prompt(self, turns: list[Turn], progress: Progress) -> State:
         tokens = self._template.today().conversation(turns, prompt=True)
 
         def until(offset: int) -> list[int]:
@@ -97,18 +90,8 @@ class LocalReader:
         evidence = self._extended(self._evidence, instructions, until(question), progress)
         self._instructions = instructions
         self._evidence = evidence
-
-        probed = int(_PROBED * self._model.architecture.layers)
-        seen = []
-
-        def watch(layer: int, site: str, value: torch.Tensor) -> torch.Tensor:
-            if (layer, site) == (probed, "residual"):
-                seen.append(value[0, -1])
-            return value
-
         ids, state = evidence
-        state = self._engine.read(replace(self._model, edit=watch), state, tokens.ids[len(ids) :], progress)
-        return state, seen[-1].tolist()
+        return self._engine.read(self._model, state, tokens.ids[len(ids) :], progress)
 
     def _extended(self, kept: _Prefix, shorter: _Prefix, ids: list[int], progress: Progress) -> _Prefix:
         """Give `kept` if it has read exactly `ids`, and else read on from `shorter`."""

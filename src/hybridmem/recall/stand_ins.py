@@ -23,7 +23,7 @@ SEARCH_FITS = {
 JUDGE_FITS = {
     fits.QUOTE: Fit({"judge": 1.0}, 0.0),
     fits.REPLACES: Fit({"lag": -1.0}, 1.5),
-    fits.ANY_READER: Fit({"copied": 1.0}, -0.4),
+    fits.ANY_READER: Fit({"entailed": 1.0}, 0.0),
 }
 
 
@@ -64,6 +64,10 @@ def hashed(texts: Sequence[str]) -> np.ndarray:
 
 def rerank(query: str, texts: Sequence[str]) -> list[float]:
     return [overlap(query, text) for text in texts]
+
+
+def verify(premise: str, claim: str) -> float:
+    return _SURE * (overlap(claim, premise) - 0.45)
 
 
 def _longer(text: str) -> set[str]:
