@@ -1,5 +1,5 @@
 model: HuggingFaceTB/SmolLM3-3B
-# The shipped calibration and the probe that checks its answers fit no other.
+# The shipped calibration fits no other.
 revision: fcdab600285a1a9288ed2b08a38e2499bb9cca79
 dtype: w8a8
 window: 4096

@@ -2,9 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from statistics import pstdev
 from typing import Any, NamedTuple
@@ -20,11 +19,12 @@ from hybridmem.eval.tasks._personal import Personal
 from hybridmem.eval.tasks.changes import Changes
 from hybridmem.eval.tasks.code import Code
 from hybridmem.eval.tasks.life import Life
-from hybridmem.recall import answering, evidence, fits, quoting
+from hybridmem.recall import answering, evidence, fits
 from hybridmem.recall.answering import Answerer
 from hybridmem.recall.fits import Fit
 from hybridmem.recall.search import search
 from hybridmem.recall.sources import Archive
+from hybridmem.records import Note
 from hybridmem.train.notes import corpus, logistic
 
 # Each set is a task, its options, and the most questions to take from one memory.
@@ -42,11 +42,9 @@ _PENALTY = 1.0
 _READ_AT_ONCE = 8
 _MAX_TOKENS = 48
 _UNRELATED_FOR_EACH_PERSON = 16
-# The shares of unrelated messages that may get a note, of questions about the user that a model may answer freely,
-# and of changes that may go unquoted.
+# The shares of unrelated messages that may get a note, and of questions about the user that a model may answer freely.
 _LEAKS = 0.1
 _FREE = 0.01
-_HIDDEN = 0.1
 
 
 class Example(NamedTuple):
@@ -80,43 +78,23 @@ class Person(NamedTuple):
         return bool(self.task.score(question, Reply(text, remembered=True)).get("accuracy"))
 
 
-class _Kept:
-    """Raw signals, in a file of JSON lines, so that no model runs twice on one input."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        self.values: dict[str, Any] = dict(map(json.loads, lines))
-
-    def get(self, key: str, compute: Callable[[], Any]) -> Any:
-        if key not in self.values:
-            self.values[key] = compute()
-            with self._path.open("a") as file:
-                file.write(json.dumps([key, self.values[key]]) + "\n")
-        return self.values[key]
-
-
 def run(bench: Bench, out: Path, most_false: float) -> dict[str, Any]:
     """Write `fits.json`, and give the figures of the abstention on people that were left out of its fit in turn."""
     models = bench.runtime.note_models
     reader = asking.answerer_for(bench.runtime, bench.runtime.head()[0], "archive").reader
-    kept = _Kept(out / "signals.jsonl")
     people = list(_people(bench, _LIVES[:1] if bench.data else _FOR_READERS if reader else _FOR_QUOTES))
     fitted = fits.read(out / "fits.json") if (out / "fits.json").exists() else {}
     if not reader:
         lives = [person for person in people if isinstance(person.task, Life)]
-        models.fits[fits.SEARCH] = fitted[fits.SEARCH] = _fit_search(lives, kept)
+        models.fits[fits.SEARCH] = fitted[fits.SEARCH] = _fit_search(lives)
         fitted[fits.WORLD] = _fit_world(bench)
 
-    asked = [item for person in people for item in _ask(person, reader.name if reader else fits.QUOTE, kept)]
+    name = reader.name if reader else fits.QUOTE
+    asked = [item for person in people for item in _ask(person, name, out / "signals.jsonl")]
     if len({draft.holds for item in asked for draft in item.drafts}) < 2:
         raise InputError("A fit needs both right and wrong drafts. Give it more questions.")
-    name = reader.name if reader else fits.QUOTE
     signals = ["entailed", "judge"] if reader else ["judge", "relevance"]
     fitted[name] = fit_abstention(asked, signals, most_false)
-    if not reader:
-        models.fits[fits.QUOTE] = fitted[fits.QUOTE]
-        fitted[fits.REPLACES] = _fit_replacing(people, kept) or models.fits[fits.REPLACES]
     fits.write(out / "fits.json", fitted)
     return {name: _cross_validated(asked, signals, most_false)}
 
@@ -145,10 +123,9 @@ def _people(bench: Bench, sets: Sequence[_Set]) -> Iterator[Person]:
             yield Person(name, task, agent.runtime, questions)
 
 
-def _fit_search(people: Sequence[Person], kept: _Kept) -> Fit:
-    def pool(person: Person, text: str) -> list[tuple[str, dict[str, float]]]:
-        found = search(text, person.source(), person.runtime.note_models)
-        return [(note.text, signals) for note, signals in found.signals.items()]
+def _fit_search(people: Sequence[Person]) -> Fit:
+    def pool(person: Person, text: str) -> dict[Note, dict[str, float]]:
+        return search(text, person.source(), person.runtime.note_models).signals
 
     requests = [text for intent, text in corpus.table(corpus.DATA, "intents*.tsv") if intent == "general"]
     examples = []
@@ -157,17 +134,17 @@ def _fit_search(people: Sequence[Person], kept: _Kept) -> Fit:
         person.runtime.progress("Fitting the search", place, len(people))
         for question in person.questions:
             if question.answers:
-                notes = kept.get(f"pool {person.name} {question.text}", partial(pool, person, question.text))
-                examples += [Example(signals, person.is_right(question, text)) for text, signals in notes]
+                for note, signals in pool(person, question.text).items():
+                    examples.append(Example(signals, person.is_right(question, note.text)))
         for text in requests[place :: len(requests) // _UNRELATED_FOR_EACH_PERSON]:
-            unrelated.append(kept.get(f"pool {person.name} {text}", partial(pool, person, text)))
+            unrelated.append(pool(person, text).values())
     # Both count alike. A free fit on these reworded questions gives the reranker nothing, and it is what finds
     # names, code and exact words.
     scales = {name: 1 / (pstdev(own[name] for own, _ in examples) or 1.0) for name in ("reranker", "cosine")}
     both = Fit(scales, 0.0)
     fit = _regress([Example({"both": both.score(own)}, holds) for own, holds in examples], ["both"])
     fit = Fit({name: scale * fit.weights["both"] for name, scale in scales.items()}, fit.bias)
-    best = [max((fit.score(signals) for _, signals in notes), default=-math.inf) for notes in unrelated]
+    best = [max((fit.score(signals) for signals in notes), default=-math.inf) for notes in unrelated]
     return replace(fit, least=_above(best, _LEAKS))
 
 
@@ -184,39 +161,12 @@ def _fit_world(bench: Bench) -> Fit:
     return replace(fit, least=_above(scores, _FREE))
 
 
-def _fit_replacing(people: Sequence[Person], kept: _Kept) -> Fit | None:
-    """Fit whether a later line replaces the best one. That needs some questions whose answer has changed."""
-
-    def rivals(person: Person, question: Question) -> list[tuple[dict[str, float], bool]]:
-        models = person.runtime.note_models
-        asked = person.ask(question.text)
-        lines = quoting.drafts(asked, models)
-        best = person.answerer().best(lines)
-        if best is None or asked.has_many:
-            return []
-        is_stale = not person.is_right(question, best.text)
-        later = quoting.rivals(asked, best, lines, models)
-        # Where both lines are right, or both wrong, the choice makes no difference.
-        return [(line.signals, is_stale) for line in later if person.is_right(question, line.text) == is_stale]
-
-    examples = []
-    for place, person in enumerate(people):
-        person.runtime.progress("Fitting what replaces a line", place, len(people))
-        for question in person.questions:
-            if question.answers:
-                found = kept.get(f"rivals {person.name} {question.text}", partial(rivals, person, question))
-                examples += [Example(*row) for row in found]
-    if len({example.holds for example in examples}) < 2:
-        return None
-    fit = _regress(examples, ["judge", "after", "lag", "alike", "change"])
-    changes = [-fit.score(signals) for signals, holds in examples if holds]
-    return replace(fit, least=-_above(changes, _HIDDEN))
-
-
-def _ask(person: Person, reader: str, kept: _Kept) -> Iterator[Asked]:
+def _ask(person: Person, reader: str, path: Path) -> Iterator[Asked]:
+    """Draft an answer to each question. The drafts are kept in a file of JSON lines, so that none is read twice."""
+    kept = dict(map(json.loads, path.read_text().split("\n")[:-1])) if path.exists() else {}
     answerer = person.answerer()
     prefix = f"drafts {reader} {person.name}"
-    missing = [question.text for question in person.questions if f"{prefix} {question.text}" not in kept.values]
+    missing = [question.text for question in person.questions if f"{prefix} {question.text}" not in kept]
     for first in range(0, len(missing), _READ_AT_ONCE):
         person.runtime.progress(f"Asking about {person.name}", first, len(missing))
         batch = [person.ask(text) for text in missing[first : first + _READ_AT_ONCE]]
@@ -224,9 +174,11 @@ def _ask(person: Person, reader: str, kept: _Kept) -> Iterator[Asked]:
             if reading.failure:
                 raise InputError(reading.failure)
             drafts = [(draft.text, draft.signals) for draft in answerer.drafts(asked, reading)]
-            kept.get(f"{prefix} {asked.text}", drafts.copy)
+            kept[f"{prefix} {asked.text}"] = drafts
+            with path.open("a") as file:
+                file.write(json.dumps([f"{prefix} {asked.text}", drafts]) + "\n")
     for question in person.questions:
-        drafts = kept.values[f"{prefix} {question.text}"]
+        drafts = kept[f"{prefix} {question.text}"]
         yield Asked(person.name, question, [Example(own, person.is_right(question, text)) for text, own in drafts])
 
 

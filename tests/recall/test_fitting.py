@@ -31,7 +31,6 @@ def test_a_bad_line_of_training_data_is_named(tmp_path):
 
 def test_the_head_learns_which_sentence_gave_an_instruction(tmp_path):
     (tmp_path / "own.txt").write_text("U: Fine weather. Always whisper please.\nI: Always whisper. | a => b | c | d\n")
-    (tmp_path / "changes.tsv").write_text("I row.\tI stopped rowing.\tBo rows.\n")
     kinds_training.train(stand_ins.hashed, tmp_path, tmp_path)
     texts = ["Always whisper please", "Fine weather"]
     heads = kinds.Heads(tmp_path)
@@ -79,7 +78,6 @@ def test_the_command_s_fit_decides_the_answers_and_is_made_again_from_its_signal
     report = run(*command)
     assert (report[fits.QUOTE]["right"], report[fits.QUOTE]["false"]) == (1, 0)
     with monkeypatch.context() as patch:
-        patch.setattr(fit, "search", None)
         patch.setattr(fit.Person, "ask", None)
         assert run(*command) == report
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from hybridmem.recall import fits, kinds
+from hybridmem.recall import kinds
 from hybridmem.recall.judge import Verdict
 from hybridmem.records import CUE, REFUSAL
 from support import sql
@@ -76,13 +76,15 @@ def test_a_later_note_that_answers_much_less_well_does_not_win(agent, teach):
     assert agent.ask("What is our hen called?").answer == CUE + HEN
 
 
-@pytest.mark.parametrize(("score", "quoted"), [(8, ["Pip"]), (7, ["Dot", "Pip"]), (3, ["Dot"])])
-def test_a_later_line_that_only_might_replace_the_best_is_quoted_beside_it(agent, teach, score, quoted):
+@pytest.mark.parametrize(("entailed", "quoted"), [(1, "Pip"), (-1, "Dot")])
+def test_a_later_line_replaces_the_best_if_it_entails_that_with_its_own_answer_put_in(agent, teach, entailed, quoted):
     teach(HEN)
-    teach("Now our hen is called Pip.")
-    agent.runtime.note_models.fits[fits.REPLACES] = fits.Fit({"lag": -1.0}, 1.5, -1.0)
-    judge_by(agent, lambda _, text: 9 if "Dot" in text else score)
-    assert re.findall("Dot|Pip", agent.ask("What is our hen called?").answer) == quoted
+    teach("The hen is now called Pip.")
+    claims = []
+    agent.runtime.note_models.verify = lambda _, claim: claims.append(claim) or entailed
+    judge_by(agent, lambda _, text: 9 if "Dot" in text else 3)
+    assert re.findall("Dot|Pip", agent.ask("What is our hen called?").answer) == [quoted]
+    assert claims == [HEN.replace("Dot", "Pip")]
 
 
 def test_an_item_of_a_list_is_quoted_with_the_others(agent, teach):

@@ -1,6 +1,6 @@
 """Reads the training data. `data/README.md` gives its format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -31,19 +31,12 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A fact, written out."""
+class Lesson:
+    """A fact written out, two questions on it, the words that answer the first, and a like one that it does not."""
 
     kind: str
     text: str
-    questions: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """A note, the words of it that answer its first question, and a like question that it does not answer."""
-
-    draft: Draft
+    questions: tuple[str, str]
     answer: str
     near_miss: str
 
@@ -89,14 +82,10 @@ def _add(found: list[Person], row: str) -> None:
         else:
             note, first, second, near_miss = (part.strip() for part in text.split(" | "))
             question, _, answer = first.partition(" => ")
-            draft = Draft(_KINDS[tag], note, (question, second.partition(" => ")[0]))
-            chat[-1].lessons.append(Lesson(draft, answer, near_miss))
+            questions = question, second.partition(" => ")[0]
+            chat[-1].lessons.append(Lesson(_KINDS[tag], note, questions, answer, near_miss))
 
 
 def table(folder: Path, pattern: str) -> Iterator[list[str]]:
     for path in sorted(folder.glob(pattern)):
         yield from (row.split("\t") for row in path.read_text(encoding="utf-8").splitlines() if "\t" in row)
-
-
-def lessons(chats: Sequence[Chat]) -> list[Lesson]:
-    return [lesson for chat in chats for step in chat for lesson in step.lessons]

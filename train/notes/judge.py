@@ -1,7 +1,7 @@
 """Teaches the SQuAD 2 model to judge whether a line of a chat answers a question."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +31,7 @@ Part = list[Pair]
 
 def train(encoder: Encoder, data: Path, out: Path, epochs: float, seed: int, progress: Progress) -> list[float]:
     rng = random.Random(seed)
-    lora = attach(upper_layers(encoder), encoder.device, seed)
+    lora = _attach_lora(encoder, seed)
     parameters = [part for term in lora.values() for part in term]
 
     def loss(step: Sequence[Part]) -> Tensor:
@@ -55,17 +55,13 @@ def train(encoder: Encoder, data: Path, out: Path, epochs: float, seed: int, pro
     return losses
 
 
-def upper_layers(encoder: Encoder) -> dict[str, torch.nn.Linear]:
+def _attach_lora(encoder: Encoder, seed: int) -> dict[str, weights.LowRank]:
     first = int(_FROZEN * encoder.model.config.num_hidden_layers)
-    return {
-        name: module
-        for name, module in encoder.model.named_modules()
-        if isinstance(module, torch.nn.Linear) and ".layer." in name and int(name.split(".")[3]) >= first
-    }
-
-
-def attach(modules: Mapping[str, torch.nn.Linear], device: torch.device, seed: int) -> dict[str, weights.LowRank]:
-    lora = fitting.fresh_lora({name: one.weight.shape for name, one in modules.items()}, _RANK, device, seed)
+    modules = {}
+    for name, module in encoder.model.named_modules():
+        if isinstance(module, torch.nn.Linear) and ".layer." in name and int(name.split(".")[3]) >= first:
+            modules[name] = module
+    lora = fitting.fresh_lora({name: one.weight.shape for name, one in modules.items()}, _RANK, encoder.device, seed)
     for name, module in modules.items():
         module.register_forward_hook(partial(_adapt, lora[name]))
     return lora

@@ -15,7 +15,6 @@ from hybridmem.store import cutting, terms
 from hybridmem.train.notes import corpus, logistic
 
 _FILLINGS = 8
-_CHANGE = "change"
 _REPEATS = 3
 _OPENING = re.compile(r"^(wh\w+|how)(?: is|'s) ", re.IGNORECASE)
 _PENALTY = 0.05
@@ -25,11 +24,7 @@ _FEWEST_WORDS = 4
 
 def train(embed: Callable[[Sequence[str]], np.ndarray], data: Path, out: Path) -> list[float]:
     """Write the heads, and give the loss of each."""
-    heads = {
-        "kinds": (kinds.KINDS, sentences(data)),
-        "changes": ((kinds.FACT, _CHANGE), changes(data)),
-        "intents": (kinds.INTENTS, messages(data)),
-    }
+    heads = {"kinds": (kinds.KINDS, sentences(data)), "intents": (kinds.INTENTS, messages(data))}
     tensors: dict[str, torch.Tensor] = {}
     losses = []
     for head, (names, examples) in heads.items():
@@ -45,13 +40,6 @@ def train(embed: Callable[[Sequence[str]], np.ndarray], data: Path, out: Path) -
     return losses
 
 
-def changes(data: Path) -> list[tuple[str, str]]:
-    found = []
-    for fact, change, *others in corpus.table(data, "changes*.tsv"):
-        found += [(change, _CHANGE), *((text, kinds.FACT) for text in (fact, *others))]
-    return found
-
-
 def messages(data: Path) -> list[tuple[str, str]]:
     """Label the table's messages, what the users of the chats say, and the questions on what they told."""
     rng = random.Random(0)
@@ -61,7 +49,7 @@ def messages(data: Path) -> list[tuple[str, str]]:
             found.append((step.line.text, kinds.CHAT))
         if step.lessons:
             lesson = rng.choice(step.lessons)
-            question = rng.choice([*lesson.draft.questions, lesson.near_miss])
+            question = rng.choice([*lesson.questions, lesson.near_miss])
             found.append((_as_typed(question, rng), kinds.PERSONAL))
     return found
 
@@ -73,19 +61,19 @@ def sentences(data: Path) -> list[tuple[str, str]]:
     for step in steps:
         said = [step.line.text[start:stop].strip() for start, stop in cutting.sentences(step.line.text)]
         labels = dict.fromkeys(said, kinds.FACT)
-        for lesson in sorted(step.lessons, key=lambda lesson: lesson.draft.kind == kinds.INSTRUCTION):
-            if lesson.draft.kind not in (kinds.INSTRUCTION, kinds.PROFILE):
+        for lesson in sorted(step.lessons, key=lambda lesson: lesson.kind == kinds.INSTRUCTION):
+            if lesson.kind not in (kinds.INSTRUCTION, kinds.PROFILE):
                 continue
-            words = set(terms.words(lesson.draft.text))
+            words = set(terms.words(lesson.text))
             shared = {sentence: len(words & set(terms.words(sentence))) for sentence in said}
             source = max(shared, key=shared.__getitem__)
-            if lesson.draft.kind == kinds.INSTRUCTION or len(source.split()) >= _FEWEST_WORDS:
-                labels[source] = lesson.draft.kind
+            if lesson.kind == kinds.INSTRUCTION or len(source.split()) >= _FEWEST_WORDS:
+                labels[source] = lesson.kind
             # The fact as it is written out is what `remember` is given.
-            found.append((lesson.draft.text, lesson.draft.kind))
+            found.append((lesson.text, lesson.kind))
         found += labels.items()
     found += [(message, kinds.FACT) for _, message in corpus.table(data, "intents*.tsv")]
-    facts = [lesson.draft.text for step in steps for lesson in step.lessons]
+    facts = [lesson.text for step in steps for lesson in step.lessons]
     rng = random.Random(0)
     for kind, text in corpus.table(data, "kinds*.tsv"):
         # A frame is shown round many facts, so that the head learns the frame and not a topic.

@@ -48,10 +48,10 @@ def unrelated(data: Path, rng: random.Random) -> list[Pair]:
         ]
         for lesson, passage in told:
             others = [one for one, its in told if its != passage and _apart(one, lesson)]
-            for text, chance in ((lesson.draft.text, 0.45), (passage, 0.16)):
+            for text, chance in ((lesson.text, 0.45), (passage, 0.16)):
                 if others and rng.random() < chance:
-                    found.append(Pair(lesson.draft.questions[1], text, True))
-                    found.append(Pair(rng.choice(others).draft.questions[1], text, False))
+                    found.append(Pair(lesson.questions[1], text, True))
+                    found.append(Pair(rng.choice(others).questions[1], text, False))
                     if rng.random() < 0.5:
                         found.append(Pair(rng.choice([lesson, *rng.choices(others, k=2)]).near_miss, text, False))
     return [pair._replace(question=as_typed(pair.question, rng)) for pair in found]
@@ -59,8 +59,8 @@ def unrelated(data: Path, rng: random.Random) -> list[Pair]:
 
 def _apart(one: Lesson, other: Lesson) -> bool:
     """A later value of the same fact would answer its question."""
-    first, second = ({word for word in terms.words(each.draft.questions[0]) if len(word) > 4} for each in (one, other))
-    return 2 * len(first & second) < min(len(first), len(second)) and one.answer.lower() not in other.draft.text.lower()
+    first, second = ({word for word in terms.words(each.questions[0]) if len(word) > 4} for each in (one, other))
+    return 2 * len(first & second) < min(len(first), len(second)) and one.answer.lower() not in other.text.lower()
 
 
 def _passage(chat: Chat, at: int) -> str:
@@ -74,12 +74,12 @@ def as_typed(question: str, rng: random.Random) -> str:
 
 
 def _notes(chat: Chat, rng: random.Random) -> Iterator[Pair]:
-    lessons = corpus.lessons([chat])
+    lessons = [lesson for step in chat for lesson in step.lessons]
     said = datetime(2021, 1, 1) + timedelta(rng.randrange(2200))
     day = f"{said.day} {said:%B %Y}"
     for lesson in lessons:
-        first, second = lesson.draft.questions
-        text = lesson.draft.text
+        first, second = lesson.questions
+        text = lesson.text
         if lesson.answer in ("today", "yesterday"):
             undated = text.replace(f" {lesson.answer}", "")
             yield Pair(first, f"{undated} (said on {day})", True, day)
@@ -90,11 +90,11 @@ def _notes(chat: Chat, rng: random.Random) -> Iterator[Pair]:
         yield Pair(lesson.near_miss, text, False)
         others = [other for other in lessons if other.answer.lower() not in text.lower()]
         # A correction answers the question of the note that it corrects.
-        others = [other for other in others if not set(other.draft.questions) & set(lesson.draft.questions)]
+        others = [other for other in others if not set(other.questions) & set(lesson.questions)]
         if others and rng.random() < 0.4:
-            yield Pair(rng.choice(others).draft.questions[0], text, False)
+            yield Pair(rng.choice(others).questions[0], text, False)
         if others and rng.random() < 0.1:
-            both = " ".join(rng.sample([text, rng.choice(others).draft.text], 2))
+            both = " ".join(rng.sample([text, rng.choice(others).text], 2))
             yield Pair(lesson.near_miss, both, False) if rng.random() < 0.7 else Pair(first, both, True, lesson.answer)
 
 
@@ -106,5 +106,5 @@ def _passages(chat: Chat, rng: random.Random) -> Iterator[Pair]:
         if plain and rng.random() < 0.35:
             lesson = rng.choice(plain)
             second = rng.random() < 0.5
-            yield Pair(lesson.draft.questions[second], text, True, "" if second else lesson.answer)
+            yield Pair(lesson.questions[second], text, True, "" if second else lesson.answer)
             yield Pair(rng.choice(plain).near_miss, text, False)

@@ -11,7 +11,6 @@ from hybridmem.host.files import write_atomically
 SEARCH = "search"
 WORLD = "world"
 QUOTE = "quote"
-REPLACES = "replaces"
 ANY_READER = "any reader"
 
 

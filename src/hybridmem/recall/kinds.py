@@ -1,4 +1,4 @@
-"""Small heads on the embedder: a sentence's kind, whether it tells of a change, and what a message wants."""
+"""Small heads on the embedder: a sentence's kind, and what a message wants."""
 
 import re
 import zlib
@@ -48,10 +48,6 @@ class Heads:
         """Give each sentence one of `KINDS`. It is a plain fact unless another kind is likelier than not."""
         chances = self._chances("kinds", texts, vectors)
         return [KINDS[int(row.argmax())] if row.max() > 0.5 else FACT for row in chances]
-
-    def changes(self, texts: Sequence[str], vectors: np.ndarray) -> list[float]:
-        """Give the log-odds that each sentence tells of a change."""
-        return self._chances("changes", texts, vectors)[:, 1].logit(1e-9).tolist()
 
     def intents(self, message: str, vector: np.ndarray) -> dict[str, float]:
         """Give the chance of each of `INTENTS`."""

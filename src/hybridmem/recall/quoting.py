@@ -33,29 +33,25 @@ def drafts(question: Question, models: NoteModels) -> list[Draft]:
     return found
 
 
-def rivals(question: Question, best: Draft, lines: Sequence[Draft], models: NoteModels) -> list[Draft]:
-    """Give the lines after the best one, with the signals of whether each replaces it.
+def replacement(question: Question, best: Draft, lines: Sequence[Draft], models: NoteModels) -> Draft | None:
+    """Find the latest line that replaces the best one.
 
-    Read straight after the old line, a change still answers the question, and a look-alike often no longer does.
+    Its answer is put in the old one's place. "Upped my pills to 88" entails "I take 88 of levothyroxine", but
+    "production uses 9270" does not entail "staging uses 9270".
     """
-    fit = models.fits[fits.QUOTE]
-    later = [line for line in lines[lines.index(best) + 1 :] if fit.score(line.signals) > _HOPELESS]
-    old = prompt.said(best.cited[0])
-    excerpts = [Excerpt(f"{old}\n{prompt.speaker(line.cited[0])}: ", line.text) for line in later]
-    verdicts = models.judge.answers([(question.text, excerpt) for excerpt in excerpts])
-    texts = [line.text for line in later]
-    vectors = models.embed([best.text, *texts])
-    changes = models.heads.changes(texts, vectors[1:])
-    found = []
-    for line, verdict, vector, change in zip(later, verdicts, vectors[1:], changes, strict=True):
-        lag = fit.score(best.signals) - fit.score(line.signals)
-        signals = {"after": verdict.score, "lag": lag, "alike": float(vector @ vectors[0]), "change": change}
-        found.append(line._replace(signals=line.signals | signals))
-    return found
+    old = best.cited[0]
+    for line in reversed(lines[lines.index(best) + 1 :]):
+        new = line.cited[0]
+        if models.fits[fits.QUOTE].score(line.signals) <= _HOPELESS:
+            continue
+        claim = best.text.replace(best.span, line.span)
+        if question.restates(old, new) or models.verify(f"{new.before} {new.text}", claim) > 0:
+            return line
+    return None
 
 
 def latest(question: Question, models: NoteModels) -> Note | None:
-    """Find a later line that replaces the best one. Unless it is pointed out, a reader keeps to the old fact."""
+    """Find the line that holds, if the fact has changed. Unless it is pointed out, a reader keeps to the old one."""
     if question.has_many or not question.likely or any(note.kind == "code" for note in question.likely):
         return None
     lines = drafts(question, models)
@@ -63,23 +59,16 @@ def latest(question: Question, models: NoteModels) -> Note | None:
     tellings = [note for note in question.evidence if question.restates(best.cited[0], note)]
     if len(tellings) > 1:
         return tellings[-1]
-    fit = models.fits[fits.REPLACES]
-    replacing = [line for line in rivals(question, best, lines, models) if fit.score(line.signals) >= 0]
-    return replacing[-1].cited[0] if replacing else None
+    line = replacement(question, best, lines, models)
+    return line.cited[0] if line else None
 
 
 def reply(question: Question, best: Draft, lines: Sequence[Draft], models: NoteModels) -> Draft:
-    """Quote the best line, or the latest that replaces it. A later line that only might is shown beside it."""
+    """Quote the best line or the latest that replaces it, or for a list all that answer."""
     if question.has_many:
         shown = [line for line in lines if models.fits[fits.QUOTE].passes(line.signals)]
     else:
-        fit = models.fits[fits.REPLACES]
-        shown = [best]
-        for rival in rivals(question, best, lines, models):
-            if fit.score(rival.signals) >= 0 or question.restates(best.cited[0], rival.cited[0]):
-                shown = [rival]
-            elif fit.passes(rival.signals):
-                shown.append(rival)
+        shown = [replacement(question, best, lines, models) or best]
     notes = oldest_first([item for line in shown for item in _items(line.cited[0], question.evidence)])
     text = quotes(notes) if len(notes) > 1 else _quote(notes[0], _asks_its_day(question.text, notes[0], models))
     return Draft(text, notes, shown[-1].span, {})

@@ -22,7 +22,6 @@ SEARCH_FITS = {
 }
 JUDGE_FITS = {
     fits.QUOTE: Fit({"judge": 1.0}, 0.0),
-    fits.REPLACES: Fit({"lag": -1.0}, 1.5),
     fits.ANY_READER: Fit({"entailed": 1.0}, 0.0),
 }
 
@@ -41,9 +40,6 @@ class OverlapJudge:
 class PlainHeads:
     def kinds(self, texts: Sequence[str], vectors: np.ndarray) -> list[str]:
         return [FACT] * len(vectors)
-
-    def changes(self, texts: Sequence[str], vectors: np.ndarray) -> list[float]:
-        return [0.0] * len(vectors)
 
     def intents(self, message: str, vector: np.ndarray) -> dict[str, float]:
         chosen = PERSONAL if message.endswith("?") else CHAT
@@ -67,7 +63,8 @@ def rerank(query: str, texts: Sequence[str]) -> list[float]:
 
 
 def verify(premise: str, claim: str) -> float:
-    return _SURE * (overlap(claim, premise) - 0.45)
+    words = {word for word in terms.words(claim) if len(word) > 2} - {"and"}
+    return _SURE * (len(words & set(terms.words(premise))) / max(len(words), 1) - 0.76)
 
 
 def _longer(text: str) -> set[str]:
