@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import triton
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -29,6 +28,15 @@ class Call:
     @property
     def keys(self) -> int:
         return self.key.shape[2]
+
+    @property
+    def sink_count(self) -> int:
+        return self.sinks.key.shape[2] if self.sinks else 0
+
+    @property
+    def sinks_or_stand_ins(self) -> Sinks:
+        """A kernel takes these even if there are no sinks, and then never reads them."""
+        return self.sinks if self.sinks and self.sink_count else Sinks(self.query, self.key, self.value)
 
     def product_flops(self, first_key: int = 0) -> int:
         """Count the FLOPs of one product like Q K^T, over what the queries see of the keys from `first_key` on."""
@@ -69,9 +77,9 @@ class Call:
             descriptors.append(_describe(tensor, height, width))
             descriptors.append(_describe(tensor, height, tail) if tail else None)
         if keys is None:
-            grid = triton.cdiv(self.queries, tiling.queries), batch * heads
+            grid = tiles.cdiv(self.queries, tiling.queries), batch * heads
         else:
-            grid = triton.cdiv(keys, tiling.keys), batch * kv_heads
+            grid = tiles.cdiv(keys, tiling.keys), batch * kv_heads
         launching.launch(
             kernel,
             grid,

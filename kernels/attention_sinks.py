@@ -1,4 +1,4 @@
-"""The sinks' share of attention's gradients, in plain PyTorch, since a few columns of scores do not earn a kernel.
+"""The sinks' share of meta-training's gradients, in plain PyTorch, since a few columns of scores do not earn a kernel.
 
 The symbols are those of `attention_second_order`.
 """
@@ -16,14 +16,11 @@ def weights(sinks: Sinks, call: Call, lse: Tensor) -> Tensor:
     return (sink_scores(sinks, call.start, call.window) - lse[..., None] / LOG2_E.value).exp()
 
 
-def gradients(sinks: Sinks, p: Tensor, grad_output: Tensor, baseline: Tensor) -> Sinks:
+def gradients(sinks: Sinks, call: Call, lse: Tensor, grad_output: Tensor, baseline: Tensor) -> tuple[Tensor, Tensor]:
+    """Compute what the sinks' keys and values get, which only meta-training needs."""
+    p = weights(sinks, call, lse)
     ds = _weighted_products(p, grad_output, sinks.value, baseline) * _scale(sinks)
-    ds = ds.to(grad_output.dtype)
-    return Sinks(
-        grouped_product(ds, sinks.key),
-        _over_queries(sinks, ds, sinks.query),
-        _over_queries(sinks, p, grad_output),
-    )
+    return _over_queries(sinks, ds, sinks.query), _over_queries(sinks, p, grad_output)
 
 
 def score_tangent(sinks: Sinks, direction: Sinks) -> Tensor:

@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from hybridmem.kernels.launching import launch
-from hybridmem.kernels.tiles import ROWS, padded, read, refuse_gradient, row_places, row_warps, write
+from hybridmem.kernels.tiles import ROWS, cdiv, padded, read, refuse_gradient, row_places, row_warps, write
 
 
 def norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
@@ -80,7 +80,7 @@ class _Gradient(torch.autograd.Function):
 def _launch(kernel: Any, x: Tensor, *tensors: Tensor | None, eps: float) -> None:
     features = x.shape[-1]
     tokens = x.numel() // features
-    grid = (triton.cdiv(tokens, ROWS),)
+    grid = (cdiv(tokens, ROWS),)
     launch(kernel, grid, x, *tensors, eps, tokens, features, ROWS, padded(features), num_warps=row_warps(features))
 
 

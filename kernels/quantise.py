@@ -8,7 +8,7 @@ from torch import Tensor
 from hybridmem.kernels import fp8
 from hybridmem.kernels.launching import launch
 from hybridmem.kernels.reference import FP8, FP8_LARGEST, Quantised
-from hybridmem.kernels.tiles import INTERPRETED, ROWS, padded, read, row_places, row_warps, write
+from hybridmem.kernels.tiles import INTERPRETED, ROWS, cdiv, padded, read, row_places, row_warps, write
 
 
 def fp8_product(x: Tensor, weight: Quantised) -> Tensor:
@@ -22,7 +22,7 @@ def quantise(matrix: Tensor, factors: Tensor | None = None) -> Quantised:
     scales = matrix.new_empty(tokens, dtype=torch.float32)
     tensors = matrix.contiguous(), factors, values, scales
     sizes = tokens, FP8_LARGEST, features, ROWS, padded(features)
-    launch(quantise_kernel, (triton.cdiv(tokens, ROWS),), *tensors, *sizes, num_warps=row_warps(features))
+    launch(quantise_kernel, (cdiv(tokens, ROWS),), *tensors, *sizes, num_warps=row_warps(features))
     return Quantised(values.to(FP8), scales)
 
 

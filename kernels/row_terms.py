@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hybridmem.kernels.launching import launch
 from hybridmem.kernels.reference import RANK_MULTIPLE, TERMS, RowTerms
-from hybridmem.kernels.tiles import INTERPRETED, at_address, read, refuse_gradient, write
+from hybridmem.kernels.tiles import INTERPRETED, at_address, cdiv, read, refuse_gradient, write
 
 _OUTPUTS = 128 if INTERPRETED else 16
 _INPUTS = 256
@@ -28,7 +28,7 @@ def row_terms(x: Tensor, terms: RowTerms) -> Tensor:
     table = terms.table, terms.table.stride(0)
     sizes: dict[str, Any] = {"INPUTS": inputs, "TERMS": TERMS, "BLOCK_OUT": _OUTPUTS, "BLOCK_IN": _INPUTS}
     launch(shrink_kernel, (_SHRINKERS, TERMS, rows), x, shrunk, *table, **sizes)
-    grid = triton.cdiv(terms.outputs, _OUTPUTS), rows
+    grid = cdiv(terms.outputs, _OUTPUTS), rows
     multiple = 1 if inputs % RANK_MULTIPLE else RANK_MULTIPLE
     launch(expand_kernel, grid, x, shrunk, output, *table, OUTPUTS=terms.outputs, MULTIPLE=multiple, **sizes)
     return output

@@ -24,8 +24,13 @@ FLAT_BLOCK = 1 << 16 if INTERPRETED else 1024
 ROWS = 64 if INTERPRETED else 1
 
 
+def cdiv(size: int, block: int) -> int:
+    """Count the blocks that cover `size`. Triton's own helpers took a tenth of the host's time in prefill."""
+    return (size + block - 1) // block
+
+
 def padded(size: int) -> int:
-    return max(16, triton.next_power_of_2(size))
+    return max(16, 1 << (size - 1).bit_length())
 
 
 def row_warps(features: int) -> int:
@@ -113,12 +118,14 @@ def zeros(ROWS: tl.constexpr, WIDTH: tl.constexpr, TAIL: tl.constexpr) -> tuple:
 
 
 @triton.jit
-def load_parts(
-    base: tl.tensor, rows: tl.tensor, count: tl.tensor, DIM: tl.constexpr, WIDTH: tl.constexpr, TAIL: tl.constexpr
+def load_sinks(
+    sinks: tl.tensor, head: tl.tensor, SINKS: tl.constexpr, DIM: tl.constexpr, WIDTH: tl.constexpr, TAIL: tl.constexpr
 ) -> tuple:
-    tile = (load(base, rows, count, DIM, WIDTH),)
+    base = sinks + head * SINKS * DIM
+    rows = tl.arange(0, SINK_BLOCK)
+    tile = (load(base, rows, SINKS, DIM, WIDTH),)
     if TAIL > 0:
-        tile = (tile[0], load(base, rows, count, DIM, TAIL, WIDTH))
+        tile = (tile[0], load(base, rows, SINKS, DIM, TAIL, WIDTH))
     return tile
 
 

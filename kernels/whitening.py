@@ -13,7 +13,7 @@ import triton.language as tl
 from torch import Tensor
 
 from hybridmem.kernels.launching import launch
-from hybridmem.kernels.tiles import INTERPRETED, read, refuse_gradient, write
+from hybridmem.kernels.tiles import INTERPRETED, cdiv, read, refuse_gradient, write
 
 _TOKENS = 64
 _FEATURES = 256 if INTERPRETED else 32
@@ -82,8 +82,8 @@ def _project(keys: Tensor, deviation: Tensor, basis: Tensor) -> tuple[Tensor, Te
     """Compute `z @ basis`, and the mean of each token's `z * z`."""
     tokens, features = keys.shape
     rank = basis.shape[1]
-    span = min(_SPAN, triton.cdiv(features, _FEATURES) * _FEATURES)
-    grid = triton.cdiv(tokens, _TOKENS), max(triton.cdiv(rank, _COLUMNS), 1), triton.cdiv(features, span)
+    span = min(_SPAN, cdiv(features, _FEATURES) * _FEATURES)
+    grid = cdiv(tokens, _TOKENS), max(cdiv(rank, _COLUMNS), 1), cdiv(features, span)
     along = basis.new_empty(grid[2], tokens, rank)
     squares = basis.new_empty(grid[2], tokens)
     sizes = tokens, features, rank, span, _TOKENS, _FEATURES, _COLUMNS
@@ -103,7 +103,7 @@ def _move(
     tokens, features = keys.shape
     rank = directions.shape[1]
     output = torch.empty_like(keys)
-    grid = triton.cdiv(tokens, _TOKENS), triton.cdiv(features, 2 * _FEATURES)
+    grid = cdiv(tokens, _TOKENS), cdiv(features, 2 * _FEATURES)
     tensors = keys, deviation, directions, along, stretch, strength, output
     sizes = tokens, features, rank, _TOKENS, 2 * _FEATURES, _COLUMNS
     launch(move_kernel, grid, *tensors, *sizes, flops=2 * keys.numel() * rank)
@@ -115,7 +115,7 @@ def _correlate(keys: Tensor, deviation: Tensor, along: Tensor) -> Tensor:
     tokens, features = keys.shape
     rank = along.shape[1]
     output = along.new_empty(features, rank)
-    grid = triton.cdiv(features, 2 * _FEATURES), triton.cdiv(rank, _COLUMNS)
+    grid = cdiv(features, 2 * _FEATURES), cdiv(rank, _COLUMNS)
     sizes = tokens, features, rank, _TOKENS // 2, 2 * _FEATURES, _COLUMNS
     launch(correlate_kernel, grid, keys, deviation, along, output, *sizes, flops=2 * keys.numel() * rank)
     return output
@@ -124,7 +124,7 @@ def _correlate(keys: Tensor, deviation: Tensor, along: Tensor) -> Tensor:
 def _overlap(keys: Tensor, others: Tensor, deviation: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Sum `z * others / deviation` for each token, and, with the tokens' `weights`, for each feature."""
     tokens, features = keys.shape
-    grid = triton.cdiv(tokens, _TOKENS), triton.cdiv(features, 2 * _FEATURES)
+    grid = cdiv(tokens, _TOKENS), cdiv(features, 2 * _FEATURES)
     by_token = weights.new_empty(grid[1], tokens)
     by_feature = weights.new_empty(grid[0], features)
     tensors = keys, others, deviation, weights, by_token, by_feature
