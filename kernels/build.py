@@ -28,7 +28,7 @@ SHARED_LIMIT = 232_448
 SHAPES = {
     "smollm2-135m": Shape(9, 3, 64, 576, 1536, 49_152),
     "llama-3.1-8b": Shape(32, 8, 128, 4096, 14_336, 128_256),
-    "ttt-e2e-3b": Shape(32, 32, 80, 2560, 5632, 128_256),
+    "ttt-e2e-3b": Shape(32, 32, 80, 2560, 6912, 128_256),
 }
 # All that Triton asks of a driver before it compiles.
 _HOPPER = SimpleNamespace(
