@@ -21,6 +21,7 @@ from hybridmem.model import loading
 from hybridmem.model.precision import arithmetic
 
 SYSTEMS = ("hybrid", "window", "full")
+_BRIEF_STEPS = 32
 _SPEED = "prefill_tokens_per_s"
 _FIRST_TOKEN = "time_to_first_token_s"
 _DECODE = "decode_ms_per_token"
@@ -142,7 +143,10 @@ def _row(plan: Trial, config: Config, shape: Any, dtype: torch.dtype, earlier: S
     results = {}
     for engine in _engines(plan, dtype):
         with suppress(DoesNotFitError):
-            results[engine] = trial.run(replace(plan, engine=engine))
+            # On a GPU, transformers has no graphs, so it decodes several times slower than the engines beside it.
+            brief = engine == engines.STOCK and device.type == "cuda"
+            steps = min(plan.steps, _BRIEF_STEPS) if brief else plan.steps
+            results[engine] = trial.run(replace(plan, engine=engine, steps=steps))
     if not results:
         return projected | {"note": "does not fit: it ran out of memory"}
     # Each figure is the best that any engine reached.
@@ -151,7 +155,7 @@ def _row(plan: Trial, config: Config, shape: Any, dtype: torch.dtype, earlier: S
     row |= results[prefill] | {key: results[decode][key] for key in _DECODING}
     row[_PEAK] = min(result[_PEAK] or 0 for result in results.values()) or None
     row["prefill_flops_per_s"] = row["flops_per_token"] * row[_SPEED]
-    return row | {"measured": True, "prefill_engine": prefill, "decode_engine": decode}
+    return row | {"measured": True, "prefill_engine": prefill, "decode_engine": decode, "engines": results}
 
 
 def _engines(plan: Trial, dtype: torch.dtype) -> list[str]:

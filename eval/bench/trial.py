@@ -87,8 +87,9 @@ def _measure(trial: Trial) -> dict[str, Any]:
             marks.append(machine.clock(device))
         return prefilled - began, marks[0] - began, np.diff(marks).tolist()
 
-    # Past the window, so that every kernel is compiled.
-    once(min(trial.length, config.window + 2 * config.chunk), _WARM_UP_STEPS)
+    # Past the window, so that every kernel is compiled. cuDNN plans anew for each length.
+    warm_up = trial.length if trial.engine == engines.CUDNN else config.window + 2 * config.chunk
+    once(min(trial.length, warm_up), _WARM_UP_STEPS)
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
     began = machine.clock(device)

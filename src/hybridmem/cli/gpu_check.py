@@ -39,15 +39,16 @@ def parts(preset: str, lengths: str, longest: str, out: Path) -> dict[str, Part]
     # The files are named, since others import packages that a GPU image lacks.
     tests = [str(path) for path in sorted(Path("tests").rglob("test_*.py")) if b"mark.on_gpu" in path.read_bytes()]
     once = "--repeats", "1", "--max-seconds", "300"
-    sessions = ["--sessions=1,4", "--lengths=32"] if preset == "tiny" else ["--sessions=1,8,32", "--lengths=2K"]
+    compared = "--lengths", lengths, "--systems=hybrid,full", *once
+    sessions = ["--sessions=1,4", "--lengths=32"] if preset == "tiny" else ["--sessions=32", "--lengths=2K"]
     recipe = resources.files("hybridmem.configs") / "recipes" / f"{preset}-8xh100.yaml"
     training = ["--config", str(recipe)] if recipe.is_file() else ["--set", "train.windows=4", "--steps", "1"]
     lifecycle = out / "lifecycle.json"
     return {
         "tests": Part(3, ["pytest", "-v", "-p", "no:cacheprovider", "-m", "on_gpu", *tests], out / "tests.json"),
         "kernels": bench(3, "kernels", out),
-        "latency": bench(3, "latency", out, "--dtype", "bf16", "--lengths", lengths, *once),
-        "fp8": bench(3, "latency", out / "fp8", "--dtype", "fp8", "--lengths", lengths, *once),
+        "latency": bench(3, "latency", out, "--dtype", "bf16", *compared),
+        "fp8": bench(3, "latency", out / "fp8", "--dtype", "fp8", *compared),
         "long": bench(2, "latency", out / "long", "--dtype", "bf16", "--lengths", longest, "--systems=hybrid", *once),
         "throughput": bench(2, "throughput", out, "--dtype", "bf16", *sessions),
         "training": bench(3, "train", out, *training),
