@@ -110,6 +110,12 @@ def test_surprise_promotes_news_merges_a_repeat_and_lets_noise_and_dullness_deca
     assert [verdict.weight for verdict in selection.select(readings, SleepConfig(sessions=1))] == [1, 0, 0, 0, 0]
 
 
+def test_a_session_with_no_delta_does_not_make_its_repeat_known():
+    healthy = reading("healthy", trace(0, tokens=400))
+    broken = healthy._replace(digest="broken", rank=0)
+    assert [verdict.weight for verdict in selection.select([broken, healthy], SleepConfig())] == [0, 1]
+
+
 def test_replay_takes_the_most_surprising_passages_and_none_of_the_held_out_text():
     dull, news, noise = trace(0, 0.5, tokens=300), trace(1, tokens=300), trace(2, 9.0, (6.0,), 300)
     assert replay.most_surprising([dull, news, noise], 100) == [news.ids[:-64].tolist()]

@@ -35,7 +35,9 @@ def summarise(digest: str, trace: Trace) -> TraceSummary:
 
 def select(sessions: Sequence[TraceSummary], config: SleepConfig) -> list[Verdict]:
     """Weigh the sessions from the most surprising down, each by how much of it the ones before have not said."""
-    order = sorted(range(len(sessions)), key=lambda index: (-sessions[index].worth, sessions[index].digest))
+    # One with no delta comes last, since it makes nothing known.
+    keys = [(not session.rank, -session.worth, session.digest) for session in sessions]
+    order = sorted(range(len(sessions)), key=keys.__getitem__)
     overlaps = _overlaps([sessions[index] for index in order])
     room = config.sessions or math.inf
     verdicts = {}
