@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from hybridmem import Agent, InputError
 from hybridmem.config import from_preset, override
 from hybridmem.kernels import int8
-from hybridmem.model import decode, llama, loading, sampled_head
+from hybridmem.model import decode, initialisation, llama, loading, sampled_head
 from hybridmem.model.calibration import with_stand_in_statistics
 from hybridmem.model.read import finish, pad, read
 from hybridmem.model.state import start
@@ -215,3 +215,12 @@ def test_with_a_sampled_head_the_reported_loss_is_exact_and_rows_and_pieces_do_n
     _, pieces = read(sampled, start(sampled, 2), *pad([ids[0, :6].tolist(), [1, 2, 3]]))
     _, pieces = read(sampled, pieces, *pad([ids[0, 6:].tolist(), [4] * 8]))
     close(delta(finish(sampled, pieces)[1]), delta(state))
+
+
+def test_a_dense_initialisation_keeps_a_change_far_under_the_spacing_of_bf16():
+    model = load(dtype=torch.bfloat16, calibrated=False)
+    name = model.fast_names[0]
+    base = model.weights[f"{name}.weight"]
+    change = torch.full_like(base, float(base.abs().mean()) / 2000, dtype=torch.float32)
+    changed = initialisation.apply(model, {name + initialisation.DENSE: change}).weights[f"{name}.weight"]
+    assert float((changed.float() - base).mean() / change.mean()) == pytest.approx(1, abs=0.25)

@@ -99,7 +99,7 @@ def apply(model: Model, tensors: Mapping[str, Tensor]) -> Model:
     for name, delta in tensors.items():
         if name.endswith(DENSE):
             key = f"{name.removesuffix(DENSE)}.weight"
-            dense[key] = (model.weights[key] + delta).to(model.dtype)
+            dense[key] = model.ops.merge(model.weights[key].to(model.dtype), widen(delta)[None])[0]
     rules = {name: _rule(model, name, tensors) for name in model.fast_names if f"{name}.rate" in tensors}
     lora = weights.add([model.lora, weights.move(weights.unflatten(tensors, ""), model.device, model.dtype)])
     return replace(model, weights={**model.weights, **dense}, rules={**model.rules, **rules}, lora=lora)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hybridmem.kernels.reference import NO_TARGET
+from hybridmem.kernels.reference import NO_TARGET, widen
 from hybridmem.model import llama, sampled_head
 from hybridmem.model.cache import Cache
 from hybridmem.model.llama import Model, Span, Taps
@@ -104,7 +104,7 @@ def _step_factors(old: Young | None, keys: Tensor, errors: Tensor, size: Tensor,
     new = Young(keys.nan_to_num(0.0, 0.0, 0.0), b, torch.ones_like(b[:, :1]))
     if old is None:
         return new
-    moving = torch.where(size >= 0, rule.momentum * old.moving, old.moving)
+    moving = torch.where(size >= 0, rule.momentum * widen(old.moving), old.moving)
     growth = torch.where(size >= 0, 1 - rule.decay + moving, 1.0).clamp_min(1e-30)
     return Young(
         torch.cat([old.a, new.a], dim=1),
