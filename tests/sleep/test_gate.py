@@ -1,6 +1,5 @@
 """From an episode's notes to statements and decisions."""
 
-import math
 from dataclasses import replace
 
 import pytest
@@ -70,14 +69,6 @@ def test_only_a_document_has_a_budget_of_characters():
     assert actions(gates.decide(said, [3, 2, 1], config)) == ["promote"] * 3
 
 
-@pytest.mark.parametrize(
-    ("gate", "floor", "action"),
-    [
-        ("surprise", None, "drop"),
-        ("surprise", -math.inf, "promote"),
-        ("recency", None, "promote"),
-        ("recency", 1, "drop"),
-    ],
-)
-def test_a_floor_that_is_given_takes_the_place_of_the_gate_s_own(gate, floor, action):
-    assert actions(gates.decide(peaking({"dull": 0.1}), [1], SleepConfig(gate=gate), floor=floor)) == [action]
+@pytest.mark.parametrize(("gate", "action"), [("surprise", "drop"), ("recency", "promote")])
+def test_only_a_gate_of_surprise_has_a_floor(gate, action):
+    assert actions(gates.decide(peaking({"dull": 0.1}), [1], SleepConfig(gate=gate))) == [action]

@@ -57,17 +57,12 @@ def judge(
 
 
 def decide(
-    statements: Sequence[Statement],
-    scores: Sequence[float],
-    config: SleepConfig,
-    document: bool = False,
-    floor: float | None = None,
+    statements: Sequence[Statement], scores: Sequence[float], config: SleepConfig, document: bool = False
 ) -> list[StatementDecision]:
-    """Decide on each statement, in order. The least surprise that is kept is the gate's own, unless given."""
+    """Keep the statements with the highest scores, down to the floor of surprise and within the budgets."""
     decisions: dict[int, StatementDecision] = {}
     kept: set[tuple[str, ...]] = set()
-    if floor is None:
-        floor = config.min_surprise if choose(config.gate).floored else -math.inf
+    floor = config.min_surprise if choose(config.gate).floored else -math.inf
     room = (document and config.document_characters) or math.inf
     for index in sorted(range(len(statements)), key=lambda index: -scores[index]):
         text = statements[index].text
