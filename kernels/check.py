@@ -41,7 +41,7 @@ def compare(
 ) -> dict[str, float]:
     """Measure each case's worst error, relative to the largest value of the fp32 reference.
 
-    For a case that must be exact, it is the share of entries that differ.
+    For a case that must be exact, it is 1 if any entry differs.
     """
 
     def draw(generator: torch.Generator, working: torch.dtype, *sizes: int) -> Tensor:
@@ -54,7 +54,7 @@ def compare(
     for case, wide_case in zip(make_cases(random), make_cases(wide_random), strict=True):
         results = case.prepare(ops, random)()
         wanted = wide_case.prepare(Ops(), wide_random)()
-        worst[case.name] = float((results[0] != wanted[0]).float().mean()) if case.exact else gap(results, wanted)
+        worst[case.name] = float((results[0] != wanted[0]).any()) if case.exact else gap(results, wanted)
     return worst
 
 

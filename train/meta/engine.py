@@ -154,7 +154,9 @@ class Engine:
         self.parameters.finite = torch.ones_like(self.parameters.finite)
         loss = 0.0
         for number, batch in enumerate(batches, 1):
-            loss += self._backward(batch, len(batches)) / len(batches)
+            # Signals are handled only in this thread, which would otherwise sleep through a GPU's backward pass.
+            with torch.autograd.set_multithreading_enabled(False):
+                loss += self._backward(batch, len(batches)) / len(batches)
             if self._deepspeed and number < len(batches):
                 # DeepSpeed counts the batches by these calls, and updates only at the last.
                 self._deepspeed.step()

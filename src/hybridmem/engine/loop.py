@@ -196,6 +196,9 @@ class Engine:
             _, request.state = read(request.model, request.state, ids, stop=size)
             request.read += size
             request.changed.set()
+            if others:
+                # This waits for a GPU, so that the clock counts the work and not only its launch.
+                request.state.skipped.cpu()
         self._send_to_back(request)
         self._next_long_read = time.monotonic() + others * (time.monotonic() - began)
 

@@ -200,7 +200,9 @@ def _forward(rows: Sequence[Row], tokens: Sequence[int]) -> Sequence[Tensor]:
     """Return the prefix's output and the logits. A graph returns more rows than it was given."""
     first = rows[0]
     rings, places = zip(*(row._prepare() for row in rows), strict=True)
-    graphed = graphs.available(first.model.device) and first.model.ops.name == "triton" and not first.model.row_lora
+    graphed = graphs.available(first.model.device) and first.model.ops.name == "triton"
+    # A graph would keep the rows' LoRAs, and the results of a hook, as they were when it was captured.
+    graphed = graphed and not (first.model.row_lora or first.model.edited)
     # With the fast matrices always there, a graph outlasts a row's first inner step.
     names = sorted(set(first.model.fast_names if graphed else ()).union(*(row._terms for row in rows)))
     table = []
