@@ -72,7 +72,7 @@ class Case:
 
 
 def attention(shape: Shape, random: Random) -> Iterator[Case]:
-    """With a full window: a block of the prefix going forward, and a chunk going back."""
+    """Give attention's cases, with a full window: a block of the prefix going forward, and a chunk going back."""
     start = _starts(shape, random)
     cached = shape.window - 1
     product = 2 * len(start) * shape.heads * shape.dim * shape.window
@@ -97,7 +97,7 @@ def attention(shape: Shape, random: Random) -> Iterator[Case]:
 
 
 def decoding(shape: Shape, random: Random) -> Iterator[Case]:
-    """What one layer does for one token in each row."""
+    """Give the cases of what one layer does for one token in each row."""
     rows = len(shape.starts)
     slots = shape.window + shape.sinks
     token = _heads(shape, random, 1, 1)
@@ -127,7 +127,7 @@ def decoding(shape: Shape, random: Random) -> Iterator[Case]:
 
 
 def blocks(shape: Shape, random: Random) -> Iterator[Case]:
-    """The rest of a layer, on a chunk."""
+    """Give the cases of the rest of a layer, on a chunk."""
     rows = len(shape.starts), shape.chunk
     x = random(*rows, shape.heads, shape.dim).transpose(1, 2).requires_grad_()
     yield from _orders("rotary", "rotate", [x], _rotation(shape, random, shape.chunk), passes=(2, 2, 2))
@@ -145,7 +145,7 @@ def blocks(shape: Shape, random: Random) -> Iterator[Case]:
 
 
 def inner_step(shape: Shape, random: Random) -> Iterator[Case]:
-    """These act on the inner gradient or make it, so their first backward pass is meta-training's second order."""
+    """Give the cases that make or use the inner gradient. Their backward pass is meta-training's second order."""
     rows = len(shape.starts), shape.chunk
     keys = random(*rows, shape.inner)
     errors = random(*rows, shape.hidden)
@@ -188,7 +188,7 @@ def inner_step(shape: Shape, random: Random) -> Iterator[Case]:
 def _orders(
     name: str, kernel: str, leaves: list[Tensor], others: Sequence[Any], passes: tuple[int, int, int]
 ) -> Iterator[Case]:
-    """`passes` is how many tensors like the first leaf each order reads and writes."""
+    """Give a kernel's three orders. Each reads and writes `passes` tensors like the first leaf."""
     for order, title in enumerate(("forward", "backward", "second order")):
         case = Case(f"{name} {title}", kernel, (*leaves, *others), passes[order] * leaves[0].nbytes)
         yield replace(case, use="training" if order == 2 else "serving", derivatives=[leaves] * order)

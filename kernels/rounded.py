@@ -48,7 +48,7 @@ def substitute(ops: Ops, copies: Iterable[tuple[Tensor, Product]]) -> Ops:
     def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         copy = known.get(_identity(weight))
         if copy is None:
-            # Rows picked from a packed model's head are still in the checkpoint's type.
+            # Rows picked from a quantised model's head are still in the checkpoint's type.
             return ops.linear(x, weight.to(x.dtype), bias)
         y = copy[0](x)
         return y if bias is None else y + bias

@@ -64,7 +64,7 @@ def whole(model, ids, learning=True):
     """The logits, surprise and final state of one closed session."""
     output, state = read(model, start(model, learning=learning), ids, want="logits")
     rest, state = finish(model, state)
-    return output.logits[0], torch.cat([output.surprise[0], rest.surprise[0]]), state
+    return output.logits[0], torch.cat([output.gradient_norm[0], rest.gradient_norm[0]]), state
 
 
 def delta(state, row=0):

@@ -102,7 +102,7 @@ def test_a_compressed_delta_is_blind_to_the_first_token_of_a_chat():
     raw = random(32, 64, 30, 0).dense()
     statistics = model.statistics[name]
     a, b = deltas.compress(raw, statistics, 16).term()
-    assert (b @ deltas.unwhiten(a, statistics) @ key).norm() < 1e-4 * (raw @ key).norm()
+    assert (b @ deltas.from_whitened(a, statistics) @ key).norm() < 1e-4 * (raw @ key).norm()
 
 
 def test_a_digest_is_of_the_values_in_fp32_but_never_holds_them_all():
@@ -118,7 +118,7 @@ def test_fast_weights_are_compressed_as_well_as_by_a_whole_decomposition_with_no
     model = load()
     ((name, fast),) = whole(model, tokens(200))[2].fast.items()
     statistics = model.statistics[name]
-    left, singular, right = torch.linalg.svd(deltas.whiten(fast.delta[0], statistics), full_matrices=False)
+    left, singular, right = torch.linalg.svd(deltas.to_whitened(fast.delta[0], statistics), full_matrices=False)
     sizes = []
     for function in ("qr", "eigh", "svd"):
         own = getattr(torch.linalg, function)

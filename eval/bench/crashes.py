@@ -36,7 +36,7 @@ Attempt = Callable[[Callable[[], object]], bool]
 
 
 def _fork(work: Callable[[], object], kill_after: float | None, file_limit: int | None = None) -> bool:
-    """Whether the work returned, which is how it is acknowledged."""
+    """Do the work in a child, and say whether it returned, which is how it is acknowledged."""
     child = os.fork()
     if not child:
         status = 2
@@ -88,7 +88,7 @@ class Trial:
         self.studies_resumed = 0
 
     def step(self, kind: str, share: float | None = None, file_limit: int | None = None) -> bool:
-        """`share` is how far into the operation's usual time it is killed. Gives whether it was acknowledged."""
+        """Run an operation, killed after `share` of its usual time. Say whether it was acknowledged."""
         for _ in range(_LEARNED_BEFORE.get(kind, 0)):
             self.step("learn")
         self._count += 1
@@ -135,7 +135,7 @@ class Trial:
         return done
 
     def _sleep(self, attempt: Attempt) -> bool:
-        """One that is cut short is then finished, which must not make again what it had stored."""
+        """Attempt a sleep. One that is cut short is then finished, which must not make again what it had stored."""
         agent = self._agent
         before = self._studies()
         head = agent.log().head
@@ -153,7 +153,7 @@ class Trial:
         return done
 
     def _studies(self) -> dict[str, list[int]]:
-        """When each episode's adapters were written."""
+        """Find when each episode's adapters were written."""
         memory = self._memory
         episodes = [episode.id for episode in memory.archive.summaries()]
         return {
@@ -227,7 +227,7 @@ def measure(bench: Bench, kills: int, old_memories: Sequence[Path] = ()) -> dict
 
 
 def _format(folder: Path) -> int | None:
-    """Not through the store, which would migrate it."""
+    """Read a memory's format, but not through the store, which would migrate it."""
     address = f"{(folder / database.FILE_NAME).resolve().as_uri()}?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
         return db.execute("PRAGMA user_version").fetchone()[0]

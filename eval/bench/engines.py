@@ -60,7 +60,7 @@ class Stock:
             model = AutoModelForCausalLM.from_config(base.description, attn_implementation="sdpa")
         model.load_state_dict(base.model.weights, assign=True)
         model.model.rotary_emb = type(model.model.rotary_emb)(model.config).to(base.model.device)
-        if base.model.packed or base.model.config.dtype == "fp8":
+        if base.model.quantised or base.model.config.dtype == "fp8":
             for module in model.modules():
                 if isinstance(module, torch.nn.Linear):
                     module.forward = partial(base.model.ops.linear, weight=module.weight, bias=module.bias)  # type: ignore[method-assign]

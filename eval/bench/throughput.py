@@ -69,7 +69,7 @@ def measure(
     progress: Progress,
     keep: Callable[[Report], None],
 ) -> Report:
-    """A reply is one chunk long by default, so that each session takes one inner step.
+    """Time each system. A reply is one chunk long by default, so that each session takes one inner step.
 
     With `read_once`, the engine and llama.cpp read one context, and each session gets a copy of what that leaves.
     """

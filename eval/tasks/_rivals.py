@@ -53,7 +53,7 @@ def longest_summed(agent: Agent) -> Delta:
 
     def unwhiten(delta: Delta) -> Delta:
         moved = weights.move(delta, model.device)
-        return {name: LowRank(deltas.unwhiten(a, model.statistics[name]), b) for name, (a, b) in moved.items()}
+        return {name: LowRank(deltas.from_whitened(a, model.statistics[name]), b) for name, (a, b) in moved.items()}
 
     total = unwhiten({name: deltas.factorise(term.dense(), 96) for name, term in weights.add(terms).items()})
     largest = max(weights.norm(unwhiten(term)) for term in terms)

@@ -51,7 +51,7 @@ class Adapter:
 
 
 def add(deltas: Iterable[Delta]) -> Delta:
-    """The exact sum. Factors are concatenated, because adding them would bring in cross terms."""
+    """Add exactly. Factors are concatenated, because adding them would bring in cross terms."""
     parts: dict[str, list[LowRank]] = {}
     for delta in deltas:
         for name, term in delta.items():
@@ -76,13 +76,13 @@ def norm(delta: Delta) -> float:
 
 
 def halve(term: LowRank) -> LowRank:
-    """In 16 bits, for storing. Factors of like size lose least in them."""
+    """Round to 16 bits, for storing. Factors of like size lose least."""
     balance = (term.b.norm(dim=0).clamp_min(1e-12) / term.a.norm(dim=1).clamp_min(1e-12)).sqrt()
     return LowRank((term.a * balance[:, None]).half(), (term.b / balance).half())
 
 
 def truncate(term: LowRank, rank: int, metric: Tensor | None = None) -> tuple[LowRank, float]:
-    """The best approximation of at most `rank`, and its relative error.
+    """Find the best approximation of at most `rank`, and its relative error.
 
     `metric` is `term.a` times a square root of the inputs' covariance. With it, the error that is minimised
     is that of the layer's outputs and not that of its weights.
@@ -100,7 +100,7 @@ def truncate(term: LowRank, rank: int, metric: Tensor | None = None) -> tuple[Lo
 
 
 def factor(matrix: Tensor) -> LowRank:
-    """A dense matrix in factored form, exactly."""
+    """Write a dense matrix in factored form, exactly."""
     return LowRank(matrix, torch.eye(matrix.shape[0], dtype=matrix.dtype, device=matrix.device))
 
 

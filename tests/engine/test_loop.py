@@ -18,7 +18,7 @@ from hybridmem.model import decode
 from hybridmem.model import state as states
 from hybridmem.model.read import finish, read
 from hybridmem.model.sampling import Sampling
-from hybridmem.model.state import Fast, Young, start
+from hybridmem.model.state import Factored, Fast, start
 from support import adapted, close, delta, load, tokens, whole
 
 
@@ -148,7 +148,7 @@ def test_a_state_holds_what_it_has_read_and_little_more(model, count):
     conversation = Conversation.open(model, None, ()).read(tokens(count)[0].tolist())
     assert conversation.size() <= most_bytes(model, count) < 1.1 * conversation.size()
     kinds = {type(fast) for fast in conversation.state.fast.values()}
-    assert kinds == (set() if count <= 4 else {Young} if count <= 23 else {Fast})
+    assert kinds == (set() if count <= 4 else {Factored} if count <= 23 else {Fast})
     restored = states.restore(model, states.stored(model, conversation.state))
     more = tokens(9, 1)
     assert torch.equal(read(model, restored, more)[1].logits, read(model, conversation.state, more)[1].logits)

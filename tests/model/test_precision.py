@@ -75,7 +75,7 @@ def test_an_8_bit_copy_is_made_once_and_goes_with_its_weights(monkeypatch):
     assert not any(copy() for copy in made)
 
 
-def packed(**settings):
+def quantised(**settings):
     config = override(from_preset("tiny"), {"dtype": "w8a8"} | settings)
     return with_stand_in_statistics(loading.load(config).model)
 
@@ -87,7 +87,7 @@ def relative_error(found, wanted):
 @pytest.mark.parametrize("fbgemm", [True, False])
 def test_w8a8_reads_learns_and_decodes_close_to_fp32(monkeypatch, fbgemm):
     monkeypatch.setattr(int8, "_FBGEMM", fbgemm)
-    model = packed(chunk=8)
+    model = quantised(chunk=8)
     exact = load(calibrated=False, chunk=8)
     ids = tokens(30)
     wanted, _, wanted_state = whole(exact, ids)
@@ -128,13 +128,13 @@ def test_an_outlier_does_not_round_other_features_or_other_tokens_away():
 def test_rounded_weights_are_cached_and_a_damaged_file_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("HYBRIDMEM_CACHE", str(tmp_path))
     ids = tokens(9)
-    wanted = whole(packed(), ids, learning=False)[0]
+    wanted = whole(quantised(), ids, learning=False)[0]
     (path,) = tmp_path.glob("*/w8a8-*/lm_head.weight.safetensors")
     path.write_bytes(path.read_bytes()[:-1])
     shapes = []
     round_mixed = int8.round_mixed
     monkeypatch.setattr(int8, "round_mixed", lambda weight: shapes.append(weight.shape) or round_mixed(weight))
-    assert torch.equal(whole(packed(), ids, learning=False)[0], wanted)
+    assert torch.equal(whole(quantised(), ids, learning=False)[0], wanted)
     assert shapes == [(258, 32)]
 
 

@@ -52,9 +52,9 @@ def in_pieces(model, ids, sizes):
     state, logits, surprise, loss = start(model), [], [], []
     for piece in ids.split(sizes, dim=1):
         output, state = read(model, states.restore(model, states.stored(model, state)), piece, want="logits")
-        logits, surprise, loss = logits + output.logits, surprise + output.surprise, loss + output.loss
+        logits, surprise, loss = logits + output.logits, surprise + output.gradient_norm, loss + output.loss
     rest, state = finish(model, state)
-    return torch.cat(logits), torch.cat(surprise + rest.surprise), torch.cat(loss), state
+    return torch.cat(logits), torch.cat(surprise + rest.gradient_norm), torch.cat(loss), state
 
 
 # Triton's interpreter is slow, and test_decode.py already takes it through a token at a time.
@@ -94,7 +94,7 @@ def test_padded_rows_equal_their_solo_runs_clipping_included():
         close(output.logits[row], logits)
         close(delta(state, row), delta(solo))
     # The real end token was the fourth target of the only step, which was clipped.
-    assert len(output.surprise[0]) == 4
+    assert len(output.gradient_norm[0]) == 4
     assert float(delta(state, 0).norm()) == pytest.approx(model.config.fast.rate * 0.01, rel=1e-3)
 
 

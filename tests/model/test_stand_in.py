@@ -39,7 +39,7 @@ def device(monkeypatch):
     # A few letters, and then the tokens that end a reply and a recital.
     device, select = StandIn([*b"stand", 257, 256]), ops.select
 
-    def weights(described, where, dtype, packed):
+    def weights(described, where, dtype, quantised):
         made = {
             name: torch.empty(size, device=where, dtype=dtype) for name, size in checkpoint.shapes(described).items()
         }

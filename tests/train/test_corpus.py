@@ -104,7 +104,7 @@ def test_an_epoch_deals_each_sequence_once_and_none_that_is_held_out(tmp_path, t
     ]
     data = corpus(tmp_path, tokenizer, documents, **{"train.boundaries": 0.5})
     held = [tokenizer.decode(ids) for ids in data.hold_out(2)]
-    episodes = [data.episode(place) for place in range(2 * len(data))]
+    episodes = [data.sequence(place) for place in range(2 * len(data))]
     # A session's last token is only a target, and opens the next.
     dealt = [tokenizer.decode([token for ids in episode for token in ids[:-1]]) for episode in episodes]
     first, second = dealt[: len(data)], dealt[len(data) :]

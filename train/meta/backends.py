@@ -27,7 +27,7 @@ Function = Callable[..., Sequence[Tensor]]
 def for_training(model: Model) -> Model:
     """Give the model kernels that can be differentiated twice. On a GPU, check Triton's against the reference."""
     config = model.config
-    if config.dtype == "fp8" or model.packed:
+    if config.dtype == "fp8" or model.quantised:
         raise InputError(f"{config.dtype} is for inference. Train in bf16 or fp32, and use the result in any type.")
     if model.ops.name == "triton":
         if model.device.type == "cuda":

@@ -85,10 +85,10 @@ class Corpus:
         """
         settings = self._config.train
         size = ranks * settings.batch * settings.accumulation
-        rows = [self.episode(place) for place in range((step - 1) * size + rank, step * size, ranks)]
+        rows = [self.sequence(place) for place in range((step - 1) * size + rank, step * size, ranks)]
         return [rows[first : first + settings.batch] for first in range(0, len(rows), settings.batch)]
 
-    def episode(self, place: int) -> list[list[int]]:
+    def sequence(self, place: int) -> list[list[int]]:
         """Return the sessions of the run's sequence number `place`: one, or two with a sleep between them."""
         config = self._config
         epoch, index = divmod(place, len(self))

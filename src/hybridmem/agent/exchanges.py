@@ -33,7 +33,7 @@ class Line(Protocol):
     """Where a reply waits among others."""
 
     def expect(self, characters: int) -> None:
-        """So much is to be read next."""
+        """Note how much is to be read next."""
 
     def paced(self) -> AbstractContextManager[None]:
         """Wait for a turn to work on that text, if it is long."""
@@ -154,7 +154,7 @@ def store(runtime: Runtime, turns: Sequence[Turn], said: datetime, reply: str) -
 
 
 def _readable(runtime: Runtime, exchange: Exchange) -> list[Turn]:
-    """Without tools to call, a result is read as the user's, since some chat templates refuse its role."""
+    """Recast tools' results as the user's if there are no tools, since some chat templates refuse their role."""
     if exchange.turns[0].role == tools.OFFER and runtime.template.call_form:
         return list(exchange.turns)
     if exchange.must_call is not None:

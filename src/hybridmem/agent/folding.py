@@ -16,7 +16,7 @@ _TITLE_CHARACTERS = 80
 
 
 def name(turn: Turn) -> str:
-    """The id of a session's message. It follows from the words, so after a forget it cannot point to others."""
+    """Make the id of a session's message from its words, so that after a forget it cannot point to others."""
     return hashlib.sha256(f"{turn.role} {turn.content}".encode()).hexdigest()[:6]
 
 
@@ -31,7 +31,7 @@ def summarise(summary: str, titles: Mapping[str, str]) -> str:
 
 
 def archive(runtime: Runtime, summary: str, blocks: Sequence[tuple[str, str]]) -> str:
-    """Each block is a title and a text, and becomes an episode.
+    """Store each block, which is a title and a text, as an episode.
 
     It is stored as a reply: it is no fact about the user, and a forgotten note takes its copies in it along.
     """

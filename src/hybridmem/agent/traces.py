@@ -130,7 +130,7 @@ class _Kept(NamedTuple):
 
 
 def withdraw(memory: Memory, renamed: Mapping[str, str]) -> None:
-    """After an erasure, subtract the erased sessions from the sums, while their traces are still on disk.
+    """Subtract the erased sessions from the sums, while their traces are still on disk.
 
     `renamed` gives the new key of each stretch that outlived its episode. Sums that this fails on are swept away.
     """

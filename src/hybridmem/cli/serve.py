@@ -140,7 +140,7 @@ def mcp(
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    """Before the model loads, so that a port in use is found at once."""
+    """Open the port before the model loads, so that one in use is found at once."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

@@ -83,7 +83,7 @@ def rehearse(model: Model, steps: Sequence[Sequence[Example]], rank: int, seed: 
 
 def _for_speed(model: Model) -> Model:
     """Narrow the matrices to bf16 where that is faster, or else add the LoRA into them, which bf16 would round away."""
-    if model.dtype != torch.float32 or model.packed:
+    if model.dtype != torch.float32 or model.quantised:
         return model
     if model.device.type == "cpu" and cpu.HAS_BF16 and model.ops.name == "sdpa":
         narrow = {name: weight.bfloat16() for name, weight in model.weights.items() if name.endswith("_proj.weight")}

@@ -12,7 +12,7 @@ from hybridmem.engine.loop import Engine, Request
 from hybridmem.engine.template import Template
 from hybridmem.host.progress import Progress, silent
 from hybridmem.model import state as states
-from hybridmem.model.inner import most_young_tokens
+from hybridmem.model.inner import most_factored_tokens
 from hybridmem.model.llama import EMBEDDING, Model
 from hybridmem.model.sampling import Sampling
 from hybridmem.model.state import State, start
@@ -34,8 +34,8 @@ def most_bytes(model: Model, tokens: int) -> int:
     learned = max(tokens - 1, 0) // config.chunk * config.chunk
     for name in model.fast_names:
         outputs, inputs = model.weights[f"{name}.weight"].shape
-        young = learned <= most_young_tokens(model, name)
-        values += learned * (inputs + outputs + 1) if young else 2 * inputs * outputs
+        factored = learned <= most_factored_tokens(model, name)
+        values += learned * (inputs + outputs + 1) if factored else 2 * inputs * outputs
     return values * model.dtype.itemsize + 4 * vocabulary + 8 * (config.chunk + 1) + _adapter_bytes(model)
 
 
@@ -129,7 +129,7 @@ class Conversation:
         return states.size(self.state) + _adapter_bytes(self.model)
 
     def reply(self, sampling: Sampling, generator: torch.Generator, usage: Usage, fetched: str = "") -> Iterator[str]:
-        """A piece for each token, even an empty one, so that the caller can always stop. `usage` is kept up to date.
+        """Yield a piece for each token, even an empty one, so that the caller can always stop. Keep `usage` current.
 
         `fetched` follows the user's words, for this reply alone.
         """

@@ -30,17 +30,17 @@ _WORD = re.compile(r"[A-Za-z]+|\S")
 def read_long(
     model: Model, state: State, ids: Sequence[int], progress: Progress, stage: str, want: Want = "loss"
 ) -> tuple[State, list[float], list[float]]:
-    """`read` for one row, with progress: the new state, the losses and the surprises."""
+    """Read one row, with progress. Return the new state, the losses and the gradient's norms."""
     loss = []
-    surprise = []
+    norms = []
     # A stride's last chunk goes through the suffix twice, so strides are long.
     stride = 16 * model.config.chunk
     for first in range(0, len(ids), stride):
         progress(stage, first, len(ids))
         output, state = read(model, state, torch.tensor([ids[first : first + stride]]), want=want)
         loss += output.loss[0].tolist()
-        surprise += output.surprise[0].tolist()
-    return state, loss, surprise
+        norms += output.gradient_norm[0].tolist()
+    return state, loss, norms
 
 
 def study(model: Model, template: Template, episode: Episode, progress: Progress = silent) -> Trace:
@@ -60,11 +60,11 @@ def study(model: Model, template: Template, episode: Episode, progress: Progress
         # The held-out tokens are read for their surprise alone.
         output, state = read(model, state, torch.tensor([tokens.ids[learned:]]), want="loss")
         loss += output.loss[0].tolist()
-        norms += output.surprise[0].tolist()
+        norms += output.gradient_norm[0].tolist()
         last_chunk, _ = finish(model, state)
 
-    # Nothing predicts the first token.
-    gradient_norm = torch.tensor([0.0, *norms, *last_chunk.surprise[0].tolist()])
+    # A prediction's gradient is credited to the token that it predicts, so the first token has none.
+    gradient_norm = torch.tensor([0.0, *norms, *last_chunk.gradient_norm[0].tolist()])
     losses = torch.tensor(loss).nan_to_num(0.0, 0.0)
     places = torch.tensor(tokens.places, dtype=torch.int32)
     rarity = _rarity_of_words(model.rarity[tokens.ids], places, episode)

@@ -98,7 +98,7 @@ class Template:
         return self._plain(text, add_special_tokens=True)
 
     def conversation(self, turns: Sequence[Turn], prompt: bool = False, after: int | None = None) -> Tokens:
-        """With `prompt`, end with the opening of a reply. With `after`, give only what follows that turn's content."""
+        """Tokenise turns. `prompt` adds the opening of a reply, and `after` keeps what follows that turn's content."""
         text, spans = self._render(turns, prompt)
         return self._tokens(text, spans, next((end for turn, _, end, _ in spans if turn == after), 0))
 

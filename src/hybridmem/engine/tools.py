@@ -60,7 +60,7 @@ def messages(turns: Sequence[Turn], together: bool, in_text: bool = False) -> li
 
 
 def without_calls(pieces: Iterator[str], opening: str, names: Collection[str], calls: list[Call]) -> Iterator[str]:
-    """The text of a reply, with a piece for each piece. Its calls are added to `calls` when it ends.
+    """Give the text of a reply, with a piece for each piece. Its calls are added to `calls` when it ends.
 
     `opening` is how the template begins a call. A tag may stand anywhere, but bare JSON only at the start. What
     looks like a call and is none comes out as text.
@@ -86,7 +86,7 @@ def without_calls(pieces: Iterator[str], opening: str, names: Collection[str], c
 
 
 def _calls(text: str, names: Collection[str]) -> list[Call]:
-    """None, unless every JSON object in the text calls one of these."""
+    """Parse a text's calls, or give None unless every JSON object in it calls one of these tools."""
     found = list[Call]()
     end = 0
     # Python's decoder takes NaN, which is no JSON.

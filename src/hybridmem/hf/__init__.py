@@ -17,7 +17,7 @@ _OURS = "hybridmem.hf.configuration"
 
 
 def register() -> None:
-    """At once if transformers has loaded its registry, and otherwise when it does, which costs seconds."""
+    """Register the model at once if transformers has loaded its registry, which costs seconds, or else when it does."""
     if _REGISTRY in sys.modules:
         import_module(_OURS)
     else:

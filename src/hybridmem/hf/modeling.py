@@ -90,7 +90,7 @@ class HybridmemForCausalLM(PreTrainedModel, GenerationMixin):
         return CausalLMOutputWithPast(loss=loss, logits=logits[:, -logits_to_keep:], **kept)
 
     def _open(self, rows: int) -> HybridmemCache:
-        """From the parameters as they are now, since the model may have been moved or cast."""
+        """Build our model from the parameters as they are now, since they may have been moved or cast."""
         held = {name: tensor.detach() for name, tensor in self.state_dict().items()}
         base = {name: tensor for name, tensor in held.items() if not name.startswith(_LEARNED)}
         device = base[EMBEDDING].device
@@ -128,7 +128,7 @@ def _read(cache: HybridmemCache, ids: Tensor, real: Tensor, every: bool) -> Tens
 
 
 def convert(base: loading.Base, model: Model, init: initialisation.Init | None) -> HybridmemForCausalLM:
-    """`model` is calibrated, and has `init` and any adapter on it. The result shares its base's weights."""
+    """Wrap a calibrated `model`, with `init` and any adapter on it. The result shares its base's weights."""
     trained = {name: tensor for name, tensor in (init.tensors if init else {}).items() if ".lora_" not in name}
     rules = {name: tensor for name, tensor in trained.items() if not name.endswith(initialisation.DENSE)}
     learned = (
@@ -145,7 +145,7 @@ def convert(base: loading.Base, model: Model, init: initialisation.Init | None) 
     with torch.device("meta"):
         converted = HybridmemForCausalLM(config)
     added = {_LEARNED + _flat(name): tensor.to(model.device, torch.float32).clone() for name, tensor in learned.items()}
-    # A packed model's matrices are in the checkpoint's type, and its norms in fp32.
+    # A quantised model's matrices are in the checkpoint's type, and its norms in fp32.
     dtype = model.weights[EMBEDDING].dtype
     held = {name: weight.to(dtype) for name, weight in model.weights.items()}
     converted.load_state_dict(held | added, assign=True)

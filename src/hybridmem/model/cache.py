@@ -22,12 +22,12 @@ class Cache(NamedTuple):
 
 
 def send(values: Sequence[object] | Tensor, device: torch.device) -> Tensor:
-    """A plain copy to a GPU would first wait for all the work queued there."""
+    """Copy to the device without waiting for the work that is queued there, as a plain copy would."""
     return torch.as_tensor(values).to(device, non_blocking=True)
 
 
 def take(tensor: Tensor, firsts: Sequence[int], length: int, dim: int) -> Tensor:
-    """`length` entries along `dim`, from each row's own first index. Indices out of range give filler."""
+    """Take `length` entries along `dim`, from each row's own first index. Indices out of range give filler."""
     size = tensor.shape[dim]
     if min(firsts) == max(firsts) and 0 <= firsts[0] <= size - length:
         return tensor.narrow(dim, firsts[0], length)
@@ -103,6 +103,6 @@ def trim(cache: Cache, starts: Sequence[int], counts: Sequence[int], keep: int) 
 
 
 def rewind(cache: Cache, drops: Sequence[int], keep: int) -> Cache:
-    """The `keep` tokens that come before each row's last `drops`."""
+    """Cut a cache back to the `keep` tokens that come before each row's last `drops`."""
     firsts = [cache.key.shape[2] - drop - keep for drop in drops]
     return cache._replace(key=take(cache.key, firsts, keep, 2), value=take(cache.value, firsts, keep, 2))

@@ -43,7 +43,7 @@ def cached(model: Model, name: str, recipe: object, compute: Callable[[], dict[s
 
 def _for_samples(model: Model) -> Model:
     """Shorten the window to a sample's length, so that all longer windows share one calibration."""
-    if model.ops.name == "triton" and model.device.type == "cpu" and not model.packed:
+    if model.ops.name == "triton" and model.device.type == "cpu" and not model.quantised:
         # Triton's interpreter would take hours over the samples.
         model = replace(model, ops=ops.select("sdpa", model.device, model.dtype))
     window = min(model.config.window, _SAMPLE_TOKENS)
@@ -70,7 +70,7 @@ def generic_samples(base: Base, progress: Progress = silent) -> Tensor:
 
 
 def calibrate(base: Base, chat_start: int, progress: Progress = silent) -> Model:
-    """The base's model with the statistics that learning and sleep need. Chats begin with `chat_start`."""
+    """Give the base's model the statistics that learning and sleep need. Chats begin with `chat_start`."""
     needed = footprint.to_learn(base.model.config, base.description, base.model.device)
     footprint.require(needed, "more memory to learn", base.model.config, base.model.device)
     config = base.model.config.fast
@@ -91,7 +91,7 @@ def with_statistics(model: Model, statistics: Mapping[str, KeyStatistics]) -> Mo
 
 
 def with_stand_in_statistics(model: Model) -> Model:
-    """Of the real size and cost, for timing and sizing, without the minutes that measuring them takes."""
+    """Add statistics of the real size and cost, for timing and sizing, without the minutes of measuring them."""
     statistics = {}
     for name in model.fast_names:
         features = model.weights[f"{name}.weight"].shape[1]
@@ -123,7 +123,7 @@ def _measure(model: Model, samples: Tensor, chat_start: int, progress: Progress)
 
 
 def _forward(model: Model, ids: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-    """The last block's output, and the keys of the fast matrices."""
+    """Compute the last block's output, and the keys of the fast matrices."""
     taps: llama.Taps = {}
     layers = range(model.architecture.layers)
     span = llama.locate(model, [0] * len(ids), [ids.shape[1]] * len(ids))
@@ -132,7 +132,7 @@ def _forward(model: Model, ids: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
 
 
 def _rarity(model: Model, frequency: Tensor, samples: Tensor) -> Tensor:
-    """A token's information above the mean, scaled so that surprise times loss times this averages 1 on `samples`.
+    """Compute each token's information above the mean, scaled so that `Trace.surprise` averages 1 on `samples`.
 
     The scale lets one floor in the gate serve every base.
     """
@@ -144,6 +144,6 @@ def _rarity(model: Model, frequency: Tensor, samples: Tensor) -> Tensor:
     still = replace(model, config=config, rules=dict.fromkeys(model.fast_names, rule.Rule(zero, zero, zero, None)))
     for ids in samples:
         output, state = read(still, start(still), ids[None], want="loss")
-        surprise = torch.cat([output.surprise[0], finish(still, state)[0].surprise[0]])
+        surprise = torch.cat([output.gradient_norm[0], finish(still, state)[0].gradient_norm[0]])
         weighted.append((surprise * output.loss[0][1:]).cpu() * rarity[ids[1:]])
     return rarity / torch.cat(weighted).mean().clamp_min(1e-30)

@@ -93,8 +93,8 @@ class Tensors(Mapping[str, Tensor]):
     def __len__(self) -> int:
         return len(self._paths)
 
-    def load(self, device: torch.device, dtype: torch.dtype, packed: bool) -> dict[str, Tensor]:
-        """Return every tensor on the device. With `packed`, the matrices stay as they are, mapped and unread."""
+    def load(self, device: torch.device, dtype: torch.dtype, quantised: bool) -> dict[str, Tensor]:
+        """Return every tensor on the device. With `quantised`, the matrices stay as they are, mapped and unread."""
         weights: dict[str, Tensor] = {}
         with ExitStack() as stack:
             files = {path: stack.enter_context(safe_open(path, "pt")) for path in set(self._paths.values())}
@@ -103,7 +103,7 @@ class Tensors(Mapping[str, Tensor]):
                     weights[name] = weights[EMBEDDING]
                     continue
                 tensor = files[path].get_tensor(name)
-                weights[name] = tensor if packed and tensor.dim() == 2 else tensor.to(device, dtype)
+                weights[name] = tensor if quantised and tensor.dim() == 2 else tensor.to(device, dtype)
         return weights
 
 

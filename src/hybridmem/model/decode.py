@@ -19,7 +19,7 @@ from hybridmem.model import graphs, llama, precision
 from hybridmem.model.cache import Cache, send
 from hybridmem.model.llama import Model
 from hybridmem.model.read import hold, read
-from hybridmem.model.state import State, Young, select
+from hybridmem.model.state import Factored, State, select
 from hybridmem.weights import LowRank
 
 # A ring is made for at most so many new tokens, since a reply seldom reaches its limit.
@@ -137,7 +137,7 @@ class Row:
         if adapter is not None:
             terms.append((Term.of(*adapter), adapter))
         fast = self._origin.fast.get(name)
-        if isinstance(fast, Young):
+        if isinstance(fast, Factored):
             terms.append((Term.of(fast.a[0], fast.b[0]), fast))
         elif fast is not None:
             terms.append((Term(None, fast.delta[0].to(self.model.dtype).contiguous()), [fast.delta]))

@@ -32,13 +32,13 @@ class Factors(NamedTuple):
         return LowRank(self.a * self.step, self.b * self.step)
 
 
-def whiten(delta: Tensor, statistics: KeyStatistics) -> Tensor:
+def to_whitened(delta: Tensor, statistics: KeyStatistics) -> Tensor:
     """Express a delta for whitened keys, less its effect on the attention sink."""
     return statistics.colour(_without_sinks(delta, statistics))
 
 
-def unwhiten(rows: Tensor, statistics: KeyStatistics) -> Tensor:
-    """Undo `whiten`."""
+def from_whitened(rows: Tensor, statistics: KeyStatistics) -> Tensor:
+    """Undo `to_whitened`."""
     along = rows @ statistics.directions * (statistics.spread**-0.5 - 1)
     return _without_sinks((rows + along @ statistics.directions.T) / statistics.deviation, statistics)
 
@@ -65,7 +65,7 @@ def factorise(matrix: Tensor, rank: int) -> LowRank:
 
 def compress(delta: Tensor, statistics: KeyStatistics, rank: int) -> Factors:
     """Whiten a delta, cut it to `rank`, and round it, on the CPU."""
-    term = factorise(whiten(delta.float(), statistics), rank)
+    term = factorise(to_whitened(delta.float(), statistics), rank)
     largest = max(float(term.a.abs().max()), float(term.b.abs().max()), 1e-30)
     step = 2.0 ** max(math.ceil(math.log2(largest / _LARGEST_LEVEL)), _FINEST_EXPONENT)
     a, b = ((part / step).round().to("cpu", torch.int8).contiguous() for part in term)

@@ -17,7 +17,7 @@ def available(device: torch.device) -> bool:
 
 
 def capture(work: Callable[[], Sequence[Tensor]], device: torch.device) -> Callable[[], Sequence[Tensor]]:
-    """What replays `work`, and gives the same tensors each time."""
+    """Capture `work`, and return what replays it. That gives the same tensors each time."""
     graph = torch.cuda.CUDAGraph()
     # The default stream for captures belongs to the first device that was used, and the default mode fails the
     # capture if any other thread so much as allocates.

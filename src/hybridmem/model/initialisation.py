@@ -36,7 +36,7 @@ class Init:
         return safetensors.torch.save(dict(self.tensors), dict(self.metadata))
 
     def delta(self) -> Delta:
-        """Its change to the base's weights, for an export."""
+        """Give its change to the base's weights, for an export."""
         found = dict(weights.unflatten(self.tensors, ""))
         for name, matrix in self.tensors.items():
             if name.endswith(DENSE):
@@ -46,7 +46,7 @@ class Init:
 
 
 def create(model: Model, tensors: Mapping[str, Tensor]) -> Init:
-    """Half precision halves the file, and is finer than the noise of training."""
+    """Record trained tensors, in half precision, which is finer than the noise of training."""
     config = model.config
     settings = {"window": config.window, "chunk": config.chunk, "sinks": config.sinks, "fast": asdict(config.fast)}
     metadata = {
@@ -80,7 +80,7 @@ def load_into(model: Model, init: Init) -> Model:
 
 
 def neutral_rules(model: Model) -> dict[str, Tensor]:
-    """The tensors with which `apply` leaves a calibrated model's rules as they are."""
+    """Make the tensors with which `apply` leaves a calibrated model's rules as they are."""
     rarity = (model.rarity / model.rarity.quantile(0.75).clamp_min(1e-30)).clamp_max(1.5).to(model.device)
     tensors = {"rarity": rarity}
     for name in model.fast_names:
@@ -94,7 +94,7 @@ def neutral_rules(model: Model) -> dict[str, Tensor]:
 
 
 def apply(model: Model, tensors: Mapping[str, Tensor]) -> Model:
-    """Differentiable, since training and serving both come through here."""
+    """Give the model these starting weights and rules, differentiably, since training comes through here too."""
     dense = {}
     for name, delta in tensors.items():
         if name.endswith(DENSE):
@@ -106,7 +106,7 @@ def apply(model: Model, tensors: Mapping[str, Tensor]) -> Model:
 
 
 def _rule(model: Model, name: str, tensors: Mapping[str, Tensor]) -> Rule:
-    """The rate, momentum and decay are learned relative to the config's, so that setting those still has its effect."""
+    """Build one matrix's rule. Its rate, momentum and decay are relative to the config's, which so still count."""
     config = model.config.fast
 
     def part(key: str) -> Tensor:

@@ -12,7 +12,7 @@ from hybridmem.model import llama, sampled_head
 from hybridmem.model.cache import Cache
 from hybridmem.model.llama import Model, Span, Taps
 from hybridmem.model.rule import Rule
-from hybridmem.model.state import Fast, State, Young
+from hybridmem.model.state import Factored, Fast, State
 
 
 class Chunk(NamedTuple):
@@ -21,14 +21,14 @@ class Chunk(NamedTuple):
     hidden: Tensor
     loss: Tensor | None
     """None if the step needed only an estimate of it."""
-    surprise: Tensor
+    gradient_norm: Tensor
     caches: tuple[Cache, ...]
 
 
 def learn_chunk(
     model: Model, state: State, x: Tensor, ids: Tensor, targets: Tensor, span: Span, caches: Sequence[Cache | None]
 ) -> tuple[Chunk, State]:
-    """A row whose targets are all `NO_TARGET` takes no step."""
+    """Predict a chunk, and take one step on its loss. A row whose targets are all `NO_TARGET` takes none."""
     order = model.order if torch.is_grad_enabled() else 0
     taps: Taps = {}
     with torch.enable_grad():
@@ -52,16 +52,16 @@ def learn_chunk(
     if order == 0:
         hidden = hidden.detach()
         updated = tuple(Cache(*(part.detach() for part in cache)) for cache in updated)
-    chunk = Chunk(hidden, None if sampled else loss, _surprise(model, span, keys, errors), updated)
+    chunk = Chunk(hidden, None if sampled else loss, _gradient_norm(model, span, keys, errors), updated)
     return chunk, step(model, state, written, errors, active=(targets != NO_TARGET).any(1))
 
 
 @torch.no_grad()
-def _surprise(model: Model, span: Span, keys: dict[str, Tensor], errors: dict[str, Tensor]) -> Tensor:
+def _gradient_norm(model: Model, span: Span, keys: dict[str, Tensor], errors: dict[str, Tensor]) -> Tensor:
     terms = [model.ops.surprise(keys[name], errors[name]) for name in keys]
-    surprise = torch.stack(terms).norm(dim=0).nan_to_num(0.0, 0.0)
-    positions = span.start[:, None] + torch.arange(surprise.shape[1], device=surprise.device)
-    return surprise.masked_fill(positions < model.config.sinks, 0.0)
+    norm = torch.stack(terms).norm(dim=0).nan_to_num(0.0, 0.0)
+    positions = span.start[:, None] + torch.arange(norm.shape[1], device=norm.device)
+    return norm.masked_fill(positions < model.config.sinks, 0.0)
 
 
 def step(model: Model, state: State, keys: dict[str, Tensor], errors: dict[str, Tensor], active: Tensor) -> State:
@@ -72,15 +72,15 @@ def step(model: Model, state: State, keys: dict[str, Tensor], errors: dict[str, 
     norm = torch.stack(norms).norm(dim=0)
     finite = norm.isfinite()
     clipping = model.config.fast.clip / norm.clamp_min(model.config.fast.clip)
-    fast: dict[str, Fast | Young] = {}
+    fast: dict[str, Fast | Factored] = {}
     for name in keys:
         # Each gradient is freed as its step is taken.
         gradient = gradients.pop(name)
         rule = model.rules[name]
         size = torch.where(active & finite, rule.rate * clipping, -1.0)
         old = state.fast.get(name)
-        learned = keys[name].shape[1] + (old.a.shape[1] if isinstance(old, Young) else 0)
-        if model.compact and not isinstance(old, Fast) and learned <= most_young_tokens(model, name):
+        learned = keys[name].shape[1] + (old.a.shape[1] if isinstance(old, Factored) else 0)
+        if model.compact and not isinstance(old, Fast) and learned <= most_factored_tokens(model, name):
             fast[name] = _step_factors(old, keys[name], errors[name] / model.config.chunk, size, rule)
             continue
         delta = torch.zeros_like(gradient, dtype=wide) if old is None else old.delta.to(wide)
@@ -91,22 +91,22 @@ def step(model: Model, state: State, keys: dict[str, Tensor], errors: dict[str, 
     return replace(state, fast=fast, skipped=state.skipped + (active & ~finite))
 
 
-def most_young_tokens(model: Model, name: str) -> int:
+def most_factored_tokens(model: Model, name: str) -> int:
     """Count the tokens up to which a matrix's delta is smaller as factors, and quicker to multiply by."""
     outputs, inputs = model.weights[f"{name}.weight"].shape
     return outputs * inputs // (outputs + inputs)
 
 
-def _step_factors(old: Young | None, keys: Tensor, errors: Tensor, size: Tensor, rule: Rule) -> Young:
+def _step_factors(old: Factored | None, keys: Tensor, errors: Tensor, size: Tensor, rule: Rule) -> Factored:
     """Take `fast_update`'s step on the factors: scale the old tokens' terms, and append the new ones."""
     size = size[:, None, None]
     b = (errors.nan_to_num(0.0, 0.0, 0.0).mT * -size.clamp_min(0)).to(keys.dtype).contiguous()
-    new = Young(keys.nan_to_num(0.0, 0.0, 0.0), b, torch.ones_like(b[:, :1]))
+    new = Factored(keys.nan_to_num(0.0, 0.0, 0.0), b, torch.ones_like(b[:, :1]))
     if old is None:
         return new
     moving = torch.where(size >= 0, rule.momentum * widen(old.moving), old.moving)
     growth = torch.where(size >= 0, 1 - rule.decay + moving, 1.0).clamp_min(1e-30)
-    return Young(
+    return Factored(
         torch.cat([old.a, new.a], dim=1),
         torch.cat([(old.b * growth).to(b.dtype), new.b], dim=2),
         torch.cat([(moving / growth).to(b.dtype), new.moving], dim=2),

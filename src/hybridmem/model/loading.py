@@ -39,7 +39,7 @@ class Base:
 
 
 def choose_device(name: str, dtype: str = "fp32") -> tuple[torch.device, torch.dtype]:
-    """And the type that a model works in there, given the `dtype` setting."""
+    """Resolve a device's name, and the type that a model works in there under the `dtype` setting."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")
@@ -63,7 +63,7 @@ def load(
     dtype: torch.dtype | None = None,
     progress: Progress = silent,
 ) -> Base:
-    """The model comes without key statistics. `calibration.calibrate` adds them for whatever learns.
+    """Load the base, without the key statistics that `calibration.calibrate` adds for whatever learns.
 
     `dtype` overrides the config's, on any device.
     """
@@ -83,18 +83,18 @@ def load(
     footprint.require(needed, "of memory", config, where)
     stage = f"Loading {config.model} ({needed / 1e9:.1f} GB of memory)"
     progress(stage, 0, 1)
-    packed = precision.arithmetic(config.dtype, where) == "w8a8"
+    quantised = precision.arithmetic(config.dtype, where) == "w8a8"
     location = _location(config.model)
     source: Mapping[str, torch.Tensor]
     if config.model.startswith(shapes.RANDOM):
         folder = tiny.folder()
-        source = weights = synthetic.weights(description.to_dict(), where, dtype or usual, packed)
+        source = weights = synthetic.weights(description.to_dict(), where, dtype or usual, quantised)
     else:
         folder = hub.find(location, config.revision, True, partial(_announce_download, config, description, where))
         source = checkpoint.Tensors(folder, description.to_dict())
-        weights = source.load(where, dtype or usual, packed)
+        weights = source.load(where, dtype or usual, quantised)
     fingerprint = checkpoint.fingerprint(source)
-    if packed:
+    if quantised:
         cache = None if source is weights else cache_folder() / fingerprint[:16] / "w8a8-1"
         kernels = precision.pack(kernels, weights, source, cache, partial(progress, stage))
     else:
@@ -104,7 +104,7 @@ def load(
     ends = [tokenizer.eos_token_id, description.eos_token_id]
     ends.append(hub.read_json(generation).get("eos_token_id") if generation.exists() else None)
     stops = {token for end in ends for token in (end if isinstance(end, list) else [end]) if token is not None}
-    model = Model(config, shape, weights, kernels, fingerprint, packed=packed)
+    model = Model(config, shape, weights, kernels, fingerprint, quantised=quantised)
     if config.dtype == "fp8":
         model = precision.with_fp8(model, precision.frozen_names(model))
     revision = config.revision if source is weights or Path(location).is_dir() else folder.name
@@ -123,13 +123,13 @@ def _announce_download(config: Config, description: Any, device: torch.device) -
 
 
 def load_tokenizer(name: str, revision: str = hub.LATEST) -> Any:
-    """Without the weights."""
+    """Load a model's tokenizer without its weights."""
     folder = tiny.folder() if name.startswith(shapes.RANDOM) else hub.find(_location(name), revision, weights=False)
     return _tokenizer(folder, describe(name, revision).vocab_size)
 
 
 def without_values(config: Config, kernels: Ops, dtype: torch.dtype) -> Model:
-    """The model on the meta device, where it has shapes and takes no memory."""
+    """Make the model on the meta device, where it has shapes and takes no memory."""
     description = describe(config.model, config.revision)
     sizes = checkpoint.shapes(description.to_dict())
     weights = {name: torch.empty(size, dtype=dtype, device="meta") for name, size in sizes.items()}
@@ -141,7 +141,7 @@ def _location(name: str) -> str:
 
 
 def describe(name: str, revision: str = hub.LATEST) -> Any:
-    """The model's config, which needs none of its weights."""
+    """Read the model's config, which needs none of its weights."""
     from transformers import CONFIG_MAPPING
 
     raw = shapes.read(_location(name), revision)

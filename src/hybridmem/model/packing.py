@@ -47,12 +47,12 @@ def pack(sequences: Sequence[Sequence[int]], device: torch.device) -> Pack:
 
 
 def pick(x: Tensor, index: Tensor) -> Tensor:
-    """`x[0, index]`, with a backward pass that adds in a fixed order, as a digest needs."""
+    """Take `x[0, index]`, with a backward pass that adds in a fixed order, as a digest needs."""
     return F.embedding(index, x[0])
 
 
 def run(model: Model, layers: range, x: Tensor, packed: Pack) -> Tensor:
-    """`x` is [1, tokens, features]."""
+    """Run the layers on `x`, which is [1, tokens, features]."""
     count, longest = packed.rows.shape
 
     def spread(heads: Tensor) -> Tensor:
@@ -71,7 +71,7 @@ def run(model: Model, layers: range, x: Tensor, packed: Pack) -> Tensor:
 
     span = llama.Span([0], [x.shape[1]], packed.owners.new_zeros(1), *llama.rotations(model, packed.positions, longest))
     apart = replace(model, ops=replace(model.ops, window_attention=attend))
-    mixed = x.is_cpu and not model.packed and any(weight.dtype != x.dtype for weight in model.weights.values())
+    mixed = x.is_cpu and not model.quantised and any(weight.dtype != x.dtype for weight in model.weights.values())
     with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
         return llama.blocks(apart, layers, x, span, [None] * len(layers))[0]
 

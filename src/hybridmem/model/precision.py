@@ -116,13 +116,13 @@ def lay_side_by_side(weights: dict[str, Tensor]) -> None:
 
 
 def rounds(model: Model) -> bool:
-    """Whether decoding may multiply by rounded copies of the weights."""
-    return model.config.dtype == "int8" and not model.packed
+    """Say whether decoding may multiply by rounded copies of the weights."""
+    return model.config.dtype == "int8" and not model.quantised
 
 
 def for_decoding(model: Model, rounding: Rounding | None) -> Model:
     """Return the model with one product for the matrices that share an input, and with copies from `rounding`."""
-    if model.packed:
+    if model.quantised:
         return model
     names = [name.removesuffix(".weight") for name in _matrix_names(model.weights)]
     matrices: dict[tuple[str, ...], Tensor] = {(name,): model.weights[f"{name}.weight"] for name in names}

@@ -26,7 +26,7 @@ class Emphasis(NamedTuple):
     """[vocabulary], from 0 for everyday tokens to about 1."""
 
     def weigh(self, probed: Tensor, mean_square: Tensor, ids: Tensor, targets: Tensor, loss: Tensor) -> Tensor:
-        """The first two are of each standardised key."""
+        """Compute each token's multiplier. `probed` and `mean_square` describe its standardised key."""
         seen = self.rarity[ids.clamp_min(0)]
         wanted = self.rarity[targets.clamp_min(0)]
         size = mean_square.add(1e-3).log()
@@ -43,7 +43,7 @@ class Rule(NamedTuple):
     emphasis: Emphasis | None = None
 
     def condition(self, ops: Ops, keys: Tensor, ids: Tensor, targets: Tensor, loss: Tensor) -> Tensor:
-        """The keys that a step is written to."""
+        """Whiten and weigh the keys, which gives those that a step is written to."""
         if self.whitening is None:
             return keys
         deviation = self.whitening.deviation

@@ -17,8 +17,8 @@ _PADDING = 16
 
 
 def in_use(model: Model) -> bool:
-    """Meta-training's outer loss is this same loss, so it needs the whole head. A packed head cannot be cut."""
-    if model.order or model.packed:
+    """Meta-training's outer loss is this same loss, so it needs the whole head. A quantised head cannot be cut."""
+    if model.order or model.quantised:
         return False
     return _saves_work(model.config, len(model.weights[HEAD]))
 
@@ -40,7 +40,7 @@ def _size(config: Config) -> int:
 
 
 def loss_and_error(model: Model, normed: Tensor, targets: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """`llama.head_loss` with its gradient, for each row alone. A partial chunk has too few positions to probe."""
+    """Estimate `llama.head_loss` and its gradient, row by row. A partial chunk has too few positions to probe."""
     found = []
     for hidden, wanted, count in zip(normed, targets, counts, strict=True):
         operands = (hidden, model.weights[HEAD], wanted)
@@ -52,7 +52,7 @@ def loss_and_error(model: Model, normed: Tensor, targets: Tensor, counts: Sequen
 
 
 def _cut(model: Model, hidden: Tensor, head: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The same for a smaller head. Its size is fixed, so nothing is read back from a GPU."""
+    """Cut the head to its likely rows and a sample of the rest. The size is fixed, so no GPU is waited for."""
     sampled = _size(model.config) // 4
     likely = _size(model.config) - sampled
     stride = (len(head) - likely) // sampled

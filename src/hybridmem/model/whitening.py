@@ -19,19 +19,19 @@ class KeyStatistics(NamedTuple):
     """Orthonormal columns that span the keys of a sequence's first token."""
 
     def correction(self, along: Tensor) -> Tensor:
-        """For a standardised key with these products with the directions: how far along each the inverse moves it."""
+        """Compute how far the inverse moves a standardised key along each direction, from its products with them."""
         # Twice by the root, so that a step still goes downhill once training has moved the directions.
         root = self.spread**-0.5 - 1
         return (2 * along + along * root @ (self.directions.T @ self.directions)) * root
 
     def colour(self, rows: Tensor) -> Tensor:
-        """`rows` times a square root of the covariance."""
+        """Multiply `rows` by a square root of the covariance."""
         rows = rows * self.deviation
         return rows + (rows @ self.directions * (self.spread**0.5 - 1)) @ self.directions.T
 
 
 def estimate(keys: Tensor, first_keys: Tensor, rank: int, damping: float) -> KeyStatistics:
-    """From [tokens, features] keys of ordinary tokens, and those of first tokens, led by the chat template's."""
+    """Estimate from ordinary tokens' keys, [tokens, features], and first tokens', led by the chat template's."""
     # Keys differ in scale from layer to layer, so the damping is a share of their mean variance.
     damping = damping * float(keys.square().mean().clamp_min(1e-30))
     deviation = (keys.square().mean(0) + damping).sqrt()

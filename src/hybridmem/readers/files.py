@@ -56,7 +56,7 @@ def read(content: bytes, name: str, context: Context) -> Reading:
 
 
 def _read_text(text: str, name: str, context: Context) -> Reading:
-    """In a source tree, all but prose is code, since the chats and pages in it are fixtures."""
+    """Read a text file. In a source tree, all but prose is code, since the chats and pages in it are fixtures."""
     suffix = PurePath(name.lower()).suffix[1:]
     if context.in_tree and suffix == "ipynb":
         return documents.read_notebook(text, name)

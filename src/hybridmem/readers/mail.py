@@ -23,7 +23,7 @@ _PADDING = re.compile(rb"(?<=\S)[ \t]++(?=\r?\n)")
 
 
 def recognises(opening: str, name: str) -> bool:
-    """A note may begin with "From:" and "Date:" too, but then it has no address and no headers of a mail program."""
+    """Tell mail from a note that begins with "From:" and "Date:", by its addresses and a mail program's headers."""
     headers = _HEADERS.match(opening)
     if not headers:
         return False
@@ -77,7 +77,7 @@ def _read_one(content: bytes, name: str, encoding: str | None) -> Reading:
 
 
 def _header(value: str, name: str, encoding: str | None) -> str:
-    """The parser hands back the bytes of a raw accent as surrogates."""
+    """Read a header. The parser hands back the bytes of a raw accent as surrogates."""
     return decoding.decode(value.encode("utf-8", "surrogateescape"), name, encoding)
 
 

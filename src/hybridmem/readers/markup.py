@@ -61,7 +61,7 @@ def _without_front_matter(text: str) -> tuple[str, str]:
 
 
 def _is_setting(key: str, value: str) -> bool:
-    """As in `toc: true`, and unlike `Locker: 4417` or `reminder: call the vet`."""
+    """Tell a setting, such as `toc: true`, from a fact, such as `Locker: 4417` or `reminder: call the vet`."""
     return key[0].islower() and (len(value.split()) < 3 or value.startswith(("\n", "[", "{")))
 
 

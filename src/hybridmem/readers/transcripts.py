@@ -37,7 +37,7 @@ _DISCORD_EXTRAS = re.compile(r"^(?:\{(?:Attachments|Embed|Stickers|Reactions)\}\
 
 
 def recognises(text: str) -> bool:
-    """A diary or a program's log may have such times too, but not mostly people's names after them."""
+    """Tell a transcript from a diary or a program's log, by the people's names that mostly follow its times."""
     if not _STAMP.match(text):
         return bool(_DISCORD_HEADER.match(text))
     bodies = [text[stamp.end() : stamp.end() + 80] for stamp in _STAMP.finditer(text, 0, 1 << 16)]
@@ -71,7 +71,7 @@ def _discord_message(body: str) -> tuple[str, str]:
 
 
 def _read_messages(stamps: list[Stamp], split: Callable, name: str, title: str) -> Reading:
-    """`split` gives the speaker and the words in what follows a stamp, or None for a notice."""
+    """Read the messages. `split` gives the speaker and the words that follow a stamp, or None for a notice."""
     reading = Reading()
     calendar = _calendar(stamps, name, reading.warnings)
     spoken = []

@@ -112,12 +112,12 @@ class Gatekeeper:
 
 
 def _is_static(scope: Scope) -> bool:
-    """The page's own files hold nothing of any memory, and a browser cannot send a key for them."""
+    """Tell the page's own files, which hold nothing of any memory, and for which a browser can send no key."""
     return scope["method"] in ("GET", "HEAD") and (scope["path"] == "/" or scope["path"].startswith("/page/"))
 
 
 def _is_foreign(headers: Headers) -> bool:
-    """Whether another site's page sent this. Desktop apps and extensions have schemes of their own."""
+    """Say whether another site's page sent this. Desktop apps and extensions have schemes of their own."""
     scheme, _, host = headers.get("origin", "").lower().partition("://")
     # A proxy in front may have rewritten Host, and then the browser's own verdict is all there is.
     same = host == headers.get("host", "").lower() or headers.get("sec-fetch-site") == "same-origin"

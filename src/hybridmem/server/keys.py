@@ -15,12 +15,12 @@ Keys = Mapping[str, Sequence[str]]
 
 
 def load(file: Path | None, master: str | None) -> Keys:
-    """`master` opens every memory."""
+    """Load the keys. `master` opens every memory."""
     return (_read(file) if file else {}) | ({master: ["*"]} if master else {})
 
 
 def granted(keys: Keys, given: str) -> Sequence[str] | None:
-    """None for an unknown key. Every key is compared, so the time taken tells nothing of them."""
+    """Find what a key opens, or None. Every key is compared, so the time taken tells nothing of them."""
     found = [names for key, names in keys.items() if secrets.compare_digest(given.encode(), key.encode())]
     return found[0] if found else None
 
@@ -30,7 +30,7 @@ def opens(names: Sequence[str], memory: str) -> bool:
 
 
 def _read(file: Path) -> dict[str, Sequence[str]]:
-    """No error quotes the file, which is secret."""
+    """Read the file of keys. No error quotes it, since it is secret."""
     try:
         # As nodes, so that 007 and `no` stay as written, and a key that is given twice shows.
         root = yaml.compose(read_text(file).expandtabs(2), yaml.BaseLoader)

@@ -127,7 +127,7 @@ class Memories:
 
     @contextmanager
     def using(self, name: str | None) -> Iterator[Agent]:
-        """For work that may add an episode. The memory is idle from when the last such work ends."""
+        """Hold the memory for work that may add an episode. It is idle from when the last such work ends."""
         agent = self.agent(name)
         with self._lock:
             self._in_use[name or ""] += 1

@@ -146,7 +146,7 @@ def check_length(turns: Sequence[Turn]) -> None:
 
 
 def time_of(given: Any) -> datetime:
-    """A client in another time zone may say when its message was written. Otherwise it is now, on our clock."""
+    """Give the time at which a client says that its message was written, or else now, on our clock."""
     with suppress(ValueError):
         moment = datetime.fromisoformat(str(given).strip())
         if moment.tzinfo and when(given):
@@ -186,7 +186,7 @@ def _encodable(text: str) -> str:
 
 
 def _result(item: dict[str, Any], where: str) -> str:
-    """What a tool gave. Some clients send it as the JSON value that it was."""
+    """Read what a tool gave. Some clients send it as the JSON value that it was."""
     try:
         return openai.message({"role": "user", "content": item.get("content")}, where).text
     except InputError:

@@ -126,7 +126,7 @@ class Upstream:
         return self.broken(type(error).__name__)
 
     def _masked_if_error(self, content: bytes) -> bytes:
-        """A reply itself is left alone, since a local server's key may be a common word."""
+        """Mask the key in an error. A reply is left alone, since a local server's key may be a common word."""
         return self._masked(content) if _ERROR.search(content) else content
 
     def _masked(self, content: bytes) -> bytes:

@@ -45,6 +45,7 @@ class Consolidation(NamedTuple):
     verdicts: list[Verdict]
     lora: Delta
     scale: float
+    """On the merged deltas or, if that is 0, on replay's step. 0 means that the LoRA is empty."""
 
 
 RunningSums = Callable[[str, Sequence[Session]], Sums]
@@ -93,7 +94,7 @@ def consolidate(
         scale = scale or step_scale
 
     progress("Auditing", 0, 1)
-    audit.enforce(general.probe, lora, config, "The head is as it was. Try a lower sleep.promote.")
+    audit.enforce(general.probe, lora, config, "The memory is unchanged. Try a lower sleep.promote.")
     return Consolidation(verdicts, lora, scale)
 
 

@@ -1,7 +1,7 @@
 """Promotion: many sessions' deltas become one LoRA, by least squares.
 
 Each whitened delta is stored as `b @ a`. The rows of `a` are the directions of the keys that the session wrote to, each
-as long as the root of how hard it wrote there, and a token writes as hard as its gradient is large. With
+as long as the root of how hard it wrote there, by the gradient of its tokens, whitened and weighed by `Rule`. With
 
     S = sum(weight * b @ a)        G = sum(weight * a.T @ a)
 
@@ -75,9 +75,9 @@ def promote(delta: Tensor, keys: Tensor, factored: bool, rank: float) -> Tensor:
 def promote_session(model: Model, name: str, delta: Tensor) -> Tensor:
     """Promote one session's dense delta, differentiably, for meta-training. Its keys count as constants."""
     statistics = KeyStatistics(*(part.to(delta.dtype) for part in model.statistics[name]))
-    whitened = deltas.whiten(delta, statistics)
+    whitened = deltas.to_whitened(delta, statistics)
     keys = deltas.factorise(whitened.detach(), model.config.delta_rank).a
-    return model.config.sleep.promote * deltas.unwhiten(promote(whitened, keys, True, len(keys)), statistics)
+    return model.config.sleep.promote * deltas.from_whitened(promote(whitened, keys, True, len(keys)), statistics)
 
 
 def to_lora(model: Model, name: str, sums: Sums, rank: float) -> LowRank:
@@ -86,7 +86,7 @@ def to_lora(model: Model, name: str, sums: Sums, rank: float) -> LowRank:
     keys = sums.keys.to(model.device, torch.float32)
     kept = min(model.config.sleep.promoted_rank, math.ceil(rank))
     a, b = deltas.factorise(promote(delta, keys, sums.factored, rank), kept)
-    return LowRank(deltas.unwhiten(a, model.statistics[name]).cpu(), b.cpu())
+    return LowRank(deltas.from_whitened(a, model.statistics[name]).cpu(), b.cpu())
 
 
 Loss = Callable[[Delta], float]

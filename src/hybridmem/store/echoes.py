@@ -111,7 +111,7 @@ class Echoes:
         return on_topic and (is_reply or note.text.endswith("?"))
 
     def _has_sentence(self, note: Note) -> bool:
-        """A reply may quote a sentence among other words. A statement that goes on from it says something else."""
+        """Find a target's sentence in a note. A reply may quote it anywhere, but a statement must end with it."""
         words = terms.spelling(note.text)
         if words in self._sentences:
             return True

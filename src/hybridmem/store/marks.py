@@ -164,7 +164,7 @@ def wrapped_forms(notes: Sequence[Note]) -> list[Form]:
 
 
 def _anywhere(notes: Sequence[Note]) -> list[Form]:
-    """A transcript's line is the same words as a chat's turn, but not as another speaker's line."""
+    """List the forms that count anywhere. A transcript's line matches a chat's turn, but no other speaker's line."""
     bare = terms.spelling(" ".join(map(cutting.body, notes)))
     return [("anywhere", _words(notes)), ("anywhere" if notes[0].label else "unlabelled", bare)]
 

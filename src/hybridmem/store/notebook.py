@@ -168,7 +168,7 @@ class Notebook:
 
 
 def _has_changed(old: Note, new: Note, text: str) -> bool:
-    """A note keeps its label or speaker for as long as that still stands in the text."""
+    """Compare a note with its new cut. It keeps its label or speaker for as long as that stands in the text."""
     label = old.name or old.speaker
     return new.text != old.text or (label != (new.name or new.speaker) and label not in text)
 

@@ -41,7 +41,7 @@ def _alone(notes: Sequence[Note]) -> list[Form]:
 
 
 def _in_context(source: str, keys: Sequence[str], index: int) -> Iterator[Form]:
-    """A short line was kept with its neighbours on either side, up to the first long one."""
+    """List the forms of a short line, which was kept with its neighbours on either side, up to a long one."""
     for count in range(1, _NEIGHBOURS + 1):
         yield ("after", keys[max(index - count, 0) : index + 1][::-1])
         yield ("before", keys[index : index + count + 1])

@@ -131,7 +131,7 @@ def full_path(source: str) -> str | None:
 
 
 def is_within(place: str, path: str) -> bool:
-    """A folder or an archive takes in its files, and a file its conversations."""
+    """Say whether a path takes in a place, as a folder or an archive does its files, and a file its conversations."""
     return place == path or (place.startswith(path) and (path[-1] in "/\\" or place[len(path)] in "/\\#"))
 
 
