@@ -50,6 +50,19 @@ def test_rollback_can_be_undone_and_never_touches_the_base(agent, teach):
     assert agent.ask("What is our hen called?", max_tokens=2).remembered
 
 
+def test_a_forget_repeats_each_sleep_with_the_settings_that_it_had(agent, teach):
+    teach("My kite is red.", "Our hen is called Dot.")
+    Agent(agent.memory.folder, settings={"sleep.budget": 1}, device="cpu").sleep(gate="recency")
+    teach("I live in Bergen.")
+    agent.sleep(rehearse=False)
+    teach("My boat is green.")
+    never_told = agent.sleep().digest
+    teach(SECRET)
+    agent.sleep()
+    assert agent.forget(matching="Zyxwombat").digest == never_told
+    assert list(facts(agent)) == ["Our hen is called Dot.", "My boat is green."]
+
+
 def test_forgetting_leaves_what_a_memory_that_never_knew_would_have(agent, teach, tmp_path):
     for said in ("My kite is red.", SECRET, "Our hen is called Dot."):
         teach(said)

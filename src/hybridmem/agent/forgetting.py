@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 
 from hybridmem.agent import sleeping, traces
 from hybridmem.agent.runtime import Runtime
 from hybridmem.errors import HybridmemError
-from hybridmem.records import ForgetReport
+from hybridmem.records import ForgetReport, SleepReport
 from hybridmem.sleep import stretches
 from hybridmem.store import database, erasure, sweeping
 from hybridmem.store.memory import TRACE, Memory
@@ -31,12 +32,28 @@ def rebuild(runtime: Runtime, erased: ForgetReport) -> ForgetReport:
     if erased.version is not None or not erased.erased_versions:
         return erased
     try:
-        report = sleeping.sleep(runtime)
+        report = _sleep_again(runtime)
     except HybridmemError as error:
         cause = str(error).removesuffix(database.UNCHANGED).strip()
-        failure = f"It is erased, but not rebuilt. {cause} The head is empty until a sleep succeeds."
+        failure = f"It is erased, but not rebuilt. {cause} The next sleep makes the head."
         return replace(erased, warning=" ".join(filter(None, [failure, erased.warning])))
     return replace(erased, version=report.version, digest=report.digest)
+
+
+def _sleep_again(runtime: Runtime) -> SleepReport:
+    """Repeat the erased head's sleeps, each with its own settings, and then sleep on whatever else is pending."""
+    memory = runtime.memory
+    sleeps = list(memory.versions.erased_sleeps())
+    # Any later sleep discards a replay.
+    sleeps[:-1] = [(replace(settings, replay_tokens=0), rehearse, names) for settings, rehearse, names in sleeps[:-1]]
+    sleeps.append((runtime.config.sleep, True, []))
+    later = {episode.id for episode in memory.archive.summaries()}
+    for (settings, rehearse, names), following in pairwise(sleeps):
+        later.difference_update(names)
+        # Sleeps in a row that were alike give what one does.
+        if (settings, rehearse) != following[:2]:
+            sleeping.sleep(runtime.beside(memory, replace(runtime.config, sleep=settings)), rehearse, later=later)
+    return sleeping.sleep(runtime)
 
 
 def _hand_over(memory: Memory, erased: erasure.Erasure) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """A memory's sleep: study each new episode alone, consolidate all the sessions, and commit that as a version."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from statistics import fmean
 
@@ -24,8 +24,10 @@ from hybridmem.weights import Delta
 _TRIES = 5
 
 
-def sleep(runtime: Runtime, rehearse: bool = True, limit: int | None = None) -> SleepReport:
-    """Consolidate the pending episodes, less those that were rolled back.
+def sleep(
+    runtime: Runtime, rehearse: bool = True, limit: int | None = None, later: Collection[str] = ()
+) -> SleepReport:
+    """Consolidate the pending episodes, less those that were rolled back or are left for `later`.
 
     No lock is held meanwhile. If the head moves or something is forgotten, the work begins again.
     """
@@ -35,7 +37,7 @@ def sleep(runtime: Runtime, rehearse: bool = True, limit: int | None = None) -> 
         tries += 1
         sweeping.sweep(memory)
         since = memory.moment()
-        parent, episodes = _due(runtime, since.version, limit)
+        parent, episodes = _due(runtime, since.version, limit, later)
         if not episodes and not _wants_replay(runtime, parent):
             return SleepReport(since.version, since.digest, [], None)
         try:
@@ -98,11 +100,12 @@ def decide(studied: Study, verdicts: Sequence[Verdict], scale: float | None = No
     return Decision(studied.episode, best.action, worth, "; ".join(reasons), studied.statements)
 
 
-def _due(runtime: Runtime, head: int | None, limit: int | None) -> tuple[int | None, list[str]]:
+def _due(runtime: Runtime, head: int | None, limit: int | None, later: Collection[str]) -> tuple[int | None, list[str]]:
     """Give the new version's parent, and the episodes to sleep on, oldest first."""
     memory = runtime.memory
     episodes = sorted(memory.archive.summaries(), key=lambda episode: episode.date)
-    due = [episode for episode in episodes if episode.status == "pending" and not episode.rolled_back][:limit]
+    due = [episode for episode in episodes if episode.status == "pending" and not episode.rolled_back]
+    due = [episode for episode in due if episode.id not in later][:limit]
     # Nothing can be added to a version of an older format, or one that read in another way. All of it sleeps again.
     anew = memory.versions.is_outdated(head)
     if head and not anew and (due or _wants_replay(runtime, head)):

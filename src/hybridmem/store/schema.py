@@ -13,9 +13,10 @@ VECTORS = f"""CREATE TABLE vectors (
     UNIQUE (note, embedder))"""
 
 TABLES = (
+    # `sleeps` lists those that had made the last head that a forget erased, for the rebuild to repeat.
     """CREATE TABLE memory (
         base TEXT NOT NULL, init TEXT NOT NULL, config TEXT NOT NULL, head REFERENCES versions ON DELETE SET NULL,
-        erasures INTEGER NOT NULL DEFAULT 0, scrubbed INTEGER NOT NULL DEFAULT 0)""",
+        erasures INTEGER NOT NULL DEFAULT 0, scrubbed INTEGER NOT NULL DEFAULT 0, sleeps TEXT)""",
     "CREATE TABLE store (salt BLOB NOT NULL, writes INTEGER NOT NULL)",
     # `turns` is last, so that reading the other columns of a book does not walk through its text.
     # An episode is `owed` if the head held it when a forget erased that, until a sleep takes it again.

@@ -2,15 +2,15 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from hybridmem.config import Config, override
+from hybridmem.config import Config, SleepConfig, override
 from hybridmem.errors import InputError, StaleError
 from hybridmem.records import Audit, Decision, Head, Note, Snapshot, StatementDecision, Version
 from hybridmem.store.archive import Archive
-from hybridmem.store.database import AMONG, FORMAT, LINEAGE, Database, Moment, now
+from hybridmem.store.database import AMONG, FORMAT, HEAD_LINEAGE, LINEAGE, Database, Moment, now
 from hybridmem.store.notebook import Notebook
 from hybridmem.store.schema import FORGET_REQUEST
 
@@ -18,6 +18,11 @@ _HOLDING = f"""WITH RECURSIVE holding(id) AS (
         SELECT version FROM decisions WHERE episode {AMONG}
         UNION SELECT versions.id FROM versions JOIN holding ON parent = holding.id)
     SELECT id FROM holding ORDER BY id"""
+# Episodes go by their numbers, since one that a forget shortens gets a new id.
+_SLEEPS = f"""{HEAD_LINEAGE} SELECT json_extract(config, '$.sleep'), rehearsed, (
+        SELECT json_group_array(episodes.number) FROM decisions JOIN episodes ON episode = episodes.id
+        WHERE version = versions.id)
+    FROM versions WHERE id IN lineage AND format = {FORMAT} ORDER BY id"""
 
 
 @dataclass(frozen=True)
@@ -143,6 +148,7 @@ class Versions:
         if head in versions:
             # A rollback that comes before the rebuild must still undo what the head held.
             db.change(f"UPDATE episodes SET owed = 1 WHERE id {AMONG}", self.episodes(head))
+            db.change("UPDATE memory SET sleeps = ?", db.rows(_SLEEPS))
         db.change(f"DELETE FROM versions WHERE id {AMONG}", versions)
         db.change(f"DELETE FROM studies WHERE episode {AMONG}", episodes)
         db.change(f"DELETE FROM slots WHERE episode {AMONG}", episodes)
@@ -153,6 +159,12 @@ class Versions:
             # Format 1 read an episode with the adapter of the time.
             db.change("UPDATE episodes SET surprise = NULL WHERE id NOT IN (SELECT episode FROM studies)")
         return versions
+
+    def erased_sleeps(self) -> Iterator[tuple[SleepConfig, bool, list[str]]]:
+        """Give the settings, `rehearsed` and the remaining episodes of each sleep behind the last erased head."""
+        for settings, rehearsed, numbers in json.loads(self._db.value("SELECT sleeps FROM memory") or "[]"):
+            episodes = self._db.column(f"SELECT id FROM episodes WHERE number {AMONG}", numbers)
+            yield SleepConfig(**json.loads(settings)), bool(rehearsed), episodes
 
     def _decisions(self, column: str, value: object) -> list[tuple[int, Decision]]:
         query = f"SELECT version, statements, episode, action, score, reason FROM decisions WHERE {column} = ?"
