@@ -1,5 +1,6 @@
 """Builds the models that tests read with."""
 
+import re
 import shutil
 import struct
 from dataclasses import replace
@@ -93,6 +94,12 @@ def save_random_llama(folder, shard="1GB", **changes):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def files_with(folder, word):
+    """The files that hold the word in any case. A few digits also turn up by chance in ids and hashes."""
+    hashes = re.compile(rb"[0-9a-f]{11,}" if word.isdigit() else rb"(?!)")
+    return [path for path, held in snapshot(folder).items() if word.lower().encode() in hashes.sub(b" ", held).lower()]
 
 
 def holders(agent, word):

@@ -22,7 +22,7 @@ from support import DATA
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 README = (ROOT / "README.md").read_text()
-EXAMPLE = re.search(r"<!-- example -->\n```python\n(.*?)```", README, re.DOTALL)[1]
+EXAMPLE = re.search(r"<!-- example -->\n```python\n(.*?)```", README, re.DOTALL)[1].replace("smollm2-135m", "tiny")
 ON_TINY = "import hybridmem.config; hybridmem.config.DEFAULT_PRESET = 'tiny'; print(hybridmem.__file__)"
 
 

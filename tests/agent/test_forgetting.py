@@ -19,7 +19,7 @@ from hybridmem.errors import StaleError
 from hybridmem.model import loading
 from hybridmem.records import DOCUMENT, Episode, Turn
 from hybridmem.store import cutting, database, secrets
-from support import snapshot
+from support import files_with, snapshot
 
 pytestmark = pytest.mark.usefixtures("brief")
 
@@ -59,7 +59,7 @@ def note_on(agent, words):
 
 
 def is_stored(agent, word):
-    return any(word.lower().encode() in held.lower() for held in snapshot(agent.memory.folder).values())
+    return bool(files_with(agent.memory.folder, word))
 
 
 @pytest.mark.parametrize("typed", ["The wifi password is quokka-lantern-88.", "7361", "it's ada@EXAMPLE.org now"])

@@ -9,7 +9,7 @@ from hybridmem.config import from_preset
 from hybridmem.records import DOCUMENT, Episode, Skipped, Turn
 from hybridmem.store import archive, erasure, search, sweeping
 from hybridmem.store.memory import Identity, Memory
-from support import snapshot
+from support import files_with, snapshot
 
 pytestmark = pytest.mark.usefixtures("brief")
 
@@ -80,7 +80,7 @@ def note(agent, word):
 
 
 def holders(agent, word):
-    return [path for path, held in snapshot(agent.memory.folder).items() if word.encode() in held.lower()]
+    return files_with(agent.memory.folder, word)
 
 
 @pytest.mark.parametrize("keep", [1, 2, 4, 5, 99])

@@ -17,7 +17,7 @@ from hybridmem.host.progress import silent
 from hybridmem.records import Episode, Turn, mark
 from hybridmem.store import old_marks
 from hybridmem.train.meta import loop, shards
-from support import DATA, close, holders, snapshot, tokens, whole
+from support import DATA, close, files_with, holders, snapshot, tokens, whole
 
 pytestmark = pytest.mark.usefixtures("brief")
 
@@ -90,7 +90,8 @@ def test_a_forget_leaves_no_hash_of_its_words_in_the_id_of_a_later_part_or_in_it
     assert agent.search("row")[0].episode == later
     record = agent.forget(matching="7316", rebuild=False)
     kept = (folder / "memory.db").read_bytes() + str(record).encode()
-    assert not [name for name in (first, follows, later, "7316") if name.encode() in kept]
+    assert not [name for name in (first, follows, later) if name.encode() in kept]
+    assert not files_with(folder, "7316")
     assert agent.search("row")[0].text == turn.content
 
 

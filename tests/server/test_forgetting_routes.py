@@ -7,6 +7,7 @@ from servers import completion, event, post, said, user
 
 from hybridmem import Agent
 from hybridmem.store.memory import Memory
+from support import files_with
 
 pytestmark = pytest.mark.usefixtures("brief")
 
@@ -15,10 +16,6 @@ EVENTS = {"Content-Type": "text/event-stream"}
 
 def chat(proxy, memory, text, **fields):
     return post(proxy, "chat/completions", memory, {"messages": [user(text)]} | fields)
-
-
-def files_with(folder, text):
-    return [path.name for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
 
 
 @pytest.mark.parametrize("word", ["server", "erve", "SERVER"])

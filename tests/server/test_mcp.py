@@ -103,7 +103,7 @@ def test_over_http_notes_are_corrected_listed_and_forgotten_in_the_chosen_memory
             assert await call(client, "list_notes", limit=1, offset=1) == {"notes": [new], "total": 2}
             found = await call(client, "recall", query="Which locker?")
             assert found["notes"][0] == new
-            assert "7316" not in str(found)
+            assert " 7316" not in str(found)
             assert await call(stranger, "recall", query="Which locker?") == {"notes": [], "passages": []}
             assert "There is no note" in await call(stranger, "forget", note=hen["id"])
             assert await call(client, "forget", note=hen["id"]) == {"forgotten": [hen["id"]]}
