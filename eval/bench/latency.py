@@ -114,7 +114,7 @@ def plot(report: dict[str, Any]) -> bytes:
                 axes.plot(x[:measured], y[:measured], "o-", color=f"C{number}", label=system)
         axes.set_xscale("log", base=2)
         axes.set_xticks(lengths, [gpu_table.short_length(length) for length in lengths])
-        axes.set(xlabel="Length (tokens)", ylabel=label, ylim=(0, None))
+        axes.set(xlabel="Length (tokens)", ylabel=label, ylim=(0, 1.05 * axes.get_ylim()[1]))
         axes.minorticks_off()
         axes.grid(alpha=0.25)
     if figure.axes[1].lines:

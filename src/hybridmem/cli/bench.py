@@ -132,9 +132,9 @@ def _print_latency(report: Report) -> None:
                 "{decode_speedup_over_llama_cpp:.2f} times as fast as llama.cpp.".format(**row)
             )
     lengths = report["break_even"]
-    even = {key: f"about {length:,}" if length else "not between these lengths" for key, length in lengths.items()}
-    print(f"Gains are over full attention. Break-even: prefill {even['prefill']}; decode {even['decode']}.")
-    print(f"By computed FLOPs, prefill breaks even at {lengths['prefill_by_flops']:,}.")
+    print(f"Gains are over full attention. By computed FLOPs, prefill breaks even at {lengths['prefill_by_flops']:,}.")
+    for stage in filter(lengths.get, ("prefill", "decode")):
+        print(f"As measured, the hybrid's {stage} pulls ahead at about {lengths[stage]:,}.")
 
 
 @app.command()

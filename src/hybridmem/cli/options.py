@@ -19,7 +19,9 @@ from hybridmem.store.memory import Memory
 if TYPE_CHECKING:
     from hybridmem.agent import Agent
 
-_PRESETS = f"{', '.join(presets())}. Default: the memory's, or {DEFAULT_PRESET}."
+# The larger presets cannot be meta-trained on a CPU.
+TRAINING_PRESET = "smollm2-135m"
+_PRESETS = f"{', '.join(presets())}. Default: the memory's, or {DEFAULT_PRESET} ({TRAINING_PRESET} to train)."
 
 
 def _flag(name: str, text: str, metavar: str | None = None) -> Any:

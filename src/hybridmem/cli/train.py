@@ -9,14 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
-from hybridmem.cli.options import Options, with_options
+from hybridmem.cli.options import TRAINING_PRESET, Options, with_options
 from hybridmem.cli.output import note, plain, print_json, print_table, show_progress
 from hybridmem.config import Config, read_settings
 from hybridmem.errors import InputError
 from hybridmem.host import init_files
 
-# The larger presets cannot be meta-trained on a CPU.
-_DEFAULT_PRESET = "smollm2-135m"
 _SOURCES = "Text, JSON Lines, Parquet, a folder of them, or hf:NAME for a hub data set."
 
 Field = Annotated[str, typer.Option(metavar="NAME", help="The key or column that holds a document's text.")]
@@ -27,7 +25,7 @@ def training_config(options: Options) -> Config:
     """Resolve the settings of a run. It starts from a shipped initialisation only if --init names it."""
     named = (read_settings(options.config) if options.config else {}) | options.parsed_settings()
     if not (options.preset or options.model or "model" in named):
-        options = replace(options, preset=_DEFAULT_PRESET)
+        options = replace(options, preset=TRAINING_PRESET)
     config = options.resolve(None)
     if "init" not in named:
         config = replace(config, init=init_files.NONE)

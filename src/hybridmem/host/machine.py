@@ -18,7 +18,7 @@ def describe(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
         name = torch.cuda.get_device_name(device)
     else:
         processor = _field("/proc/cpuinfo", "model name") or platform.processor() or platform.machine()
-        name = f"{processor} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
+        name = f"{processor} ({torch.backends.cpu.get_cpu_capability()}), threads: {torch.get_num_threads()}"
     versions = {"python": platform.python_version()} | {package: _version(package) for package in _PACKAGES}
     return {"device": name, "dtype": str(dtype).removeprefix("torch."), "versions": versions}
 

@@ -47,13 +47,13 @@ def select(sessions: Sequence[TraceSummary], config: SleepConfig) -> list[Verdic
         if not sessions[index].rank:
             verdict = Verdict("drop", 0.0, "its delta is empty or not finite")
         elif worth < config.min_surprise:
-            verdict = Verdict("drop", 0.0, f"left to decay, since its surprise of {worth:.2f} is under the floor")
+            verdict = Verdict("drop", 0.0, f"left to decay: its learnable surprise, {worth:.2f}, is under the floor")
         elif weight > room:
             verdict = Verdict("drop", 0.0, f"left to decay, outside the budget of {config.sessions} sessions")
         elif weight < 1:
             verdict = Verdict("merge", weight, f"{overlap:.0%} of what surprised in it is known")
         else:
-            verdict = Verdict("promote", weight, f"its surprise is {worth:.2f}")
+            verdict = Verdict("promote", weight, f"its learnable surprise is {worth:.2f}")
         room -= verdict.weight
         verdicts[index] = verdict
     return [verdicts[index] for index in range(len(sessions))]
