@@ -161,6 +161,7 @@ def test_a_rollback_holds_until_it_is_restored(agent, tmp_path, then):
     if then == "forget":
         fresh = Agent(tmp_path / "fresh", preset="tiny", device="cpu")
         fresh.learn("kite.txt")
+        fresh.sleep(rehearse=False)
         fresh.remember("I like figs.")
         assert agent.forget(source="pin.txt").digest == fresh.sleep().digest
     elif then == "learn it again":

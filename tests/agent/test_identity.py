@@ -296,7 +296,7 @@ def test_forgetting_a_note_leaves_the_head_of_a_memory_that_was_never_told_it(ag
         one.learn(chat_file(*first))
         one.learn(chat_file(*first, "Our hen is Dot."))
     agent.sleep(rehearse=False)
-    assert agent.forget(note(agent, "Zyxwombat")).digest == fresh.sleep().digest
+    assert agent.forget(note(agent, "Zyxwombat")).digest == fresh.sleep(rehearse=False).digest
     assert stored(agent.memory) == stored(fresh.memory)
     assert not holders(agent, "zyxwombat")
     assert agent.verify().ok
