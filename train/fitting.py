@@ -85,7 +85,7 @@ def _restore(path: Path, parameters: Sequence[Tensor], optimiser: Optimizer, ste
 
 
 def data_digest(data: Path) -> str:
-    files = sorted([*data.glob("*.txt"), *data.rglob("*.tsv")])
+    files = sorted([*data.rglob("*.txt"), *data.rglob("*.tsv")])
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()[:16]
 
 

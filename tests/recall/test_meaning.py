@@ -8,7 +8,7 @@ import pytest
 
 from hybridmem.agent import Agent, asking
 from hybridmem.host.progress import silent
-from hybridmem.records import REFUSAL
+from hybridmem.records import REFUSAL, Episode, Turn
 from support import DATA
 
 pytestmark = pytest.mark.pretrained
@@ -117,6 +117,25 @@ def test_an_episode_can_be_named(learned):
     assert answer.remembered or answer.answer == REFUSAL
 
 
+def test_a_job_is_resumed_at_the_plan_of_its_latest_chat(learned):
+    agent = learned()
+    agent.runtime.create()
+    chats = [
+        ["There's a wine stain on the hall rug.", "What have you tried?", "Vinegar spread it. I'll try peroxide."],
+        ["My laptop fan is very loud.", "You could blow the dust out with canned air.", "Good idea, will do."],
+        ["Peroxide did nothing to the wine stain on the rug. I'm going to hire a carpet cleaner on Saturday."],
+    ]
+    for day, chat in enumerate(chats, 1):
+        turns = [Turn("assistant" if at % 2 else "user", text) for at, text in enumerate(chat)]
+        agent.memory.archive.add(Episode(f"chat {day}", tuple(turns), f"2026-03-0{day}T12:00:00+00:00"), "live")
+    rug, fan, other = agent.ask_all(
+        [f"Where were we with the {job}?" for job in ("stained rug", "noisy laptop", "visa application")]
+    )
+    assert "carpet cleaner" in rug.answer and "eroxide" not in rug.answer and len(rug.notes) == 1
+    assert "canned air" in fan.answer
+    assert other.answer == REFUSAL
+
+
 def test_nothing_private_goes_with_an_unrelated_request(learned):
     agent = learned()
     for fact in ("My bank password is quince-44.", "I live in Bergen.", "I'm allergic to peanuts.", "My hen is Dot."):
@@ -134,7 +153,7 @@ def test_what_was_said_in_passing_is_answered_and_little_else(learned, tmp_path)
         (tmp_path / f"{number}.json").write_text(json.dumps(turns))
         agent.learn(tmp_path / f"{number}.json")
     answers = agent.ask_all([case["question"] for case in chats["questions"]])
-    assert count_right([case["right"] for case in chats["questions"]], answers) >= 9
+    assert count_right([case["right"] for case in chats["questions"]], answers) >= 10
     assert sum(answer.answer != REFUSAL for answer in agent.ask_all(chats["untaught"])) <= 2
     general = agent.ask_all(chats["general"], max_tokens=8)
     assert all(answer.answer != REFUSAL and not answer.remembered for answer in general)

@@ -241,7 +241,8 @@ def test_a_local_reader_reads_a_small_memory_once_and_replies_as_if_it_read_all(
     assert len(lengths) == 1
     monkeypatch.undo()
     agent.forget(notes[0].id, rebuild=False)
-    assert asking.answerer_for(runtime, runtime.memory.moment(), "both").reader._evidence[0] == []
+    after = asking.answerer_for(runtime, runtime.memory.moment(), "both").reader
+    assert after._evidence[0] == [] and after._instructions[0]
 
 
 @pytest.mark.parametrize(("subject", "is_named"), [("staging", True), ("production", False)])
@@ -294,6 +295,12 @@ def test_a_reader_is_told_the_date_of_a_relative_time(said, meaning):
     assert prompt.listing([note]).endswith(f"{said} ({meaning})" if meaning else said)
     # A file that bears no date was not written on the day that it was stored.
     assert prompt.listing([replace(note, role=DOCUMENT)]).endswith(said)
+
+
+def test_a_bare_weekday_comes_with_the_day_on_which_it_was_said(told, server):
+    told.remember("The tubas arrived on Friday.", date="2026-06-08T12:00")
+    server.reply = lambda body: completion("The tubas arrived **on Friday**.")
+    assert told.ask("When have the tubas arrived?").answer == "on Friday (said on 8 June 2026)"
 
 
 def test_a_line_that_was_read_and_not_used_is_not_cited(told, server):

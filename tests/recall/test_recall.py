@@ -76,7 +76,7 @@ def test_a_later_note_that_answers_much_less_well_does_not_win(agent, teach):
     assert agent.ask("What is our hen called?").answer == CUE + HEN
 
 
-@pytest.mark.parametrize(("entailed", "quoted"), [(1, "Pip"), (-1, "Dot")])
+@pytest.mark.parametrize(("entailed", "quoted"), [(5, "Pip"), (-5, "Dot")])
 def test_a_later_line_replaces_the_best_if_it_entails_that_with_its_own_answer_put_in(agent, teach, entailed, quoted):
     teach(HEN)
     teach("The hen is now called Pip.")
@@ -84,7 +84,16 @@ def test_a_later_line_replaces_the_best_if_it_entails_that_with_its_own_answer_p
     agent.runtime.note_models.verify = lambda _, claim: claims.append(claim) or entailed
     judge_by(agent, lambda _, text: 9 if "Dot" in text else 3)
     assert re.findall("Dot|Pip", agent.ask("What is our hen called?").answer) == [quoted]
-    assert claims == [HEN.replace("Dot", "Pip")]
+    assert claims[0] == HEN.replace("Dot", "Pip")
+
+
+@pytest.mark.parametrize(("judged", "quoted"), [(3, "Pip"), (-4, "Dot")])
+def test_a_later_line_that_ends_the_best_replaces_it_unless_it_hardly_answers(agent, teach, judged, quoted):
+    teach(HEN)
+    teach("The hen is now called Pip.")
+    agent.runtime.note_models.verify = lambda _, claim: 5 if claim.endswith(f"no longer true that {HEN}") else -5
+    judge_by(agent, lambda _, text: 9 if "Dot" in text else judged)
+    assert re.findall("Dot|Pip", agent.ask("What is our hen called?").answer) == [quoted]
 
 
 def test_an_item_of_a_list_is_quoted_with_the_others(agent, teach):

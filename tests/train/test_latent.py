@@ -10,9 +10,9 @@ from hybridmem import Agent
 from hybridmem.errors import InputError
 from hybridmem.records import Episode, Turn
 from hybridmem.train import fitting
-from hybridmem.train.experiments.latent import corpus
 from hybridmem.train.experiments.latent import run as training
 from hybridmem.train.experiments.latent.memory import LatentMemory
+from hybridmem.train.notes import jobs
 
 JOBS = """#
 U: I must [G clean the carpet stain]. [D Vinegar failed].
@@ -92,7 +92,7 @@ def test_a_weaver_of_another_base_is_refused(runtime, tmp_path, weights):
 def test_a_bad_line_of_training_data_is_named(tmp_path, line):
     (tmp_path / "jobs.txt").write_text(f"#\n{line}\n")
     with pytest.raises(InputError, match="line 2"):
-        corpus.load(tmp_path)
+        jobs.load(tmp_path)
 
 
 def test_the_control_reads_as_many_tokens_as_the_latent_system(run, weights, tmp_path):

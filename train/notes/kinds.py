@@ -12,11 +12,13 @@ import torch.nn.functional as F
 from hybridmem.errors import InputError
 from hybridmem.recall import downloads, kinds
 from hybridmem.store import cutting, terms
-from hybridmem.train.notes import corpus, logistic
+from hybridmem.train.notes import corpus, jobs, logistic
 
 _FILLINGS = 8
 _REPEATS = 3
 _OPENING = re.compile(r"^(wh\w+|how)(?: is|'s) ", re.IGNORECASE)
+# People open any question with these, so they are no sign of going back to a job.
+_LEADS = ("", "", "", "", "", "Remind me, ", "remind me ", "Kindly remind me ", "ok ", "Tell me again, ")
 _PENALTY = 0.05
 # A shorter sentence, such as a reply of one word, says nothing by itself.
 _FEWEST_WORDS = 4
@@ -24,7 +26,11 @@ _FEWEST_WORDS = 4
 
 def train(embed: Callable[[Sequence[str]], np.ndarray], data: Path, out: Path) -> list[float]:
     """Write the heads, and give the loss of each."""
-    heads = {"kinds": (kinds.KINDS, sentences(data)), "intents": (kinds.INTENTS, messages(data))}
+    heads = {
+        "kinds": (kinds.KINDS, sentences(data)),
+        "intents": (kinds.INTENTS, messages(data)),
+        "moves": (kinds.MOVES, moves(data)),
+    }
     tensors: dict[str, torch.Tensor] = {}
     losses = []
     for head, (names, examples) in heads.items():
@@ -81,6 +87,32 @@ def sentences(data: Path) -> list[tuple[str, str]]:
         found += [(text.replace("{}", fact), kind) for fact in fillings]
     # Instructions are one sentence in twenty, and the head would rather miss them than risk one.
     return found + [example for example in found if example[1] == kinds.INSTRUCTION] * (_REPEATS - 1)
+
+
+def moves(data: Path) -> list[tuple[str, str]]:
+    """Label the sentences of the chats about jobs, the messages that take a job up, and questions on a plain fact."""
+    rng = random.Random(0)
+    found = [(message, kinds.FACT) for _, message in corpus.table(data, "intents*.tsv")]
+    for lesson in (lesson for step in _user_steps(data) for lesson in step.lessons if lesson.kind != "next step"):
+        found.append((rng.choice(_LEADS) + _as_typed(rng.choice(lesson.questions), rng), kinds.FACT))
+    for job in jobs.read(data / "jobs"):
+        found += [(text, kinds.RESUMING) for text in job.resuming]
+        found += [(text, kinds.FACT) for text in job.others]
+        for chat in job.chats:
+            for number, turn in enumerate(chat.turns):
+                for start, stop in cutting.sentences(turn.content) if turn.role == "user" else ():
+                    found.append((turn.content[start:stop].strip(), _move(chat.marks, number, start, stop)))
+    return found
+
+
+def _move(marks: Sequence[jobs.Mark], turn: int, start: int, stop: int) -> str:
+    here = {mark.kind for mark in marks if mark.turn == turn and start - len(mark.text) < mark.start < stop}
+    if jobs.STEP in here:
+        return kinds.STEP
+    if here - {jobs.GOAL}:
+        return kinds.OVER
+    accepts = any(mark.kind == jobs.STEP and mark.turn == turn - 1 for mark in marks)
+    return kinds.STEP if accepts else kinds.FACT
 
 
 def _as_typed(question: str, rng: random.Random) -> str:

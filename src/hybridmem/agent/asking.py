@@ -15,7 +15,7 @@ from hybridmem.model.llama import Model
 from hybridmem.model.sampling import Sampling
 from hybridmem.recall import answering, context, evidence
 from hybridmem.recall.answering import Answerer, Recalled
-from hybridmem.recall.reader import LocalReader, Reader
+from hybridmem.recall.reader import LocalReader
 from hybridmem.recall.search import search
 from hybridmem.recall.sources import Archive, Weights, WithConversation
 from hybridmem.records import Answer, Context, Note, Turn, clean_text
@@ -156,16 +156,18 @@ def source_for(runtime: Runtime, moment: Moment, recall: str) -> Archive:
 
 def answerer_for(runtime: Runtime, moment: Moment, recall: str) -> Answerer:
     models = runtime.note_models
-    reader: Reader | None = models.other_reader
-    if models.config.reader == BASE:
-        # It is kept for the next question, since it holds the state of what it has read.
-        key = runtime.config, runtime.has_memory and runtime.memory.folder, moment, recall
-        kept = models.base_reader
-        if kept is None or kept[0] != key:
-            model = _slept(runtime, runtime.reader, moment, recall)
-            kept = key, LocalReader(runtime.config.model, model, runtime.template, runtime.base.stops, runtime.engine)
-        models.base_reader = kept
-        reader = kept[1]
+    if models.config.reader != BASE:
+        return Answerer(models, models.other_reader, runtime.progress)
+    # It is kept for the next question, since it holds the state of what it has read.
+    weights = runtime.config, runtime.init and runtime.init.digest, moment.digest, recall
+    memory = runtime.has_memory and runtime.memory.folder, moment
+    kept = models.base_reader
+    if kept is None or kept[0] != weights:
+        model = _slept(runtime, runtime.reader, moment, recall)
+        reader = LocalReader(runtime.config.model, model, runtime.template, runtime.base.stops, runtime.engine)
+    else:
+        reader = kept[2] if kept[1] == memory else kept[2].anew()
+    models.base_reader = weights, memory, reader
     return Answerer(models, reader, runtime.progress)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from hybridmem.host.progress import Progress
-from hybridmem.recall import citations, evidence, fits, kinds, prompt, quoting
+from hybridmem.recall import citations, evidence, fits, kinds, prompt, quoting, relative_times, resuming
 from hybridmem.recall.endpoint import EndpointError
 from hybridmem.recall.evidence import Question, oldest_first
 from hybridmem.recall.fits import Fit
@@ -15,7 +15,7 @@ from hybridmem.recall.quoting import Draft
 from hybridmem.recall.reader import Reader, Reading
 from hybridmem.recall.search import Found, intent_of, search
 from hybridmem.recall.sources import Archive
-from hybridmem.records import REFUSAL, Answer, Note, Turn
+from hybridmem.records import DOCUMENT, REFUSAL, Answer, Note, Turn
 from hybridmem.store import cutting
 
 # The most notes in a memory that might be read whole.
@@ -53,6 +53,11 @@ class Answerer:
             intent = intent_of(found.intents)
             if intent == kinds.OVERVIEW:
                 recalled.append(Recalled(_overview(message, oldest_first(found.relevant))))
+                continue
+            # Once a chat is under way, "back to the deck" may as well bring news of it.
+            step = resuming.next_step(message, found, self.models) if found.resumes and not history else None
+            if step:
+                recalled.append(Recalled(_remembered(message, step, step.cited), found.relevant))
                 continue
             # In a chat, most messages ask for no fact at all.
             asks = history is None or intent != kinds.CHAT
@@ -113,6 +118,8 @@ class Answerer:
         entailed = self.models.verify(citations.premise(cited, question.evidence), citations.claim(reading.reply))
         score, span = max(question.verdicts(cited[:_JUDGED], self.models))
         text = citations.answer_in(question.text, reading.reply)
+        if relative_times.lacks_a_date(text) and cited[0].role != DOCUMENT:
+            text += f" (said on {prompt.day(cited[0])})"
         return [Draft(text, oldest_first(cited), span, {"entailed": entailed, "judge": score})]
 
     @property

@@ -1,4 +1,4 @@
-"""Small heads on the embedder: a sentence's kind, and what a message wants."""
+"""Small heads on the embedder: a sentence's kind, what a message wants, and its part in a job."""
 
 import re
 import zlib
@@ -28,6 +28,12 @@ CHAT = "chat"
 INTENTS = (PERSONAL, OVERVIEW, GENERAL, CHAT)
 """A message wants a fact of the user's life, all that is known of them, a fact of the world, or no fact."""
 
+STEP = "step"
+OVER = "over"
+RESUMING = "resuming"
+MOVES = (FACT, STEP, OVER, RESUMING)
+"""A text may say or accept what to do next in a job, tell what is done or has failed, or ask where a job stands."""
+
 HEAD = downloads.EMBEDDER._replace(job="kinds")
 
 _HASHED = 8192
@@ -53,6 +59,10 @@ class Heads:
         """Give the chance of each of `INTENTS`."""
         (chances,) = self._chances("intents", [message], vector[None])
         return dict(zip(INTENTS, chances.tolist(), strict=True))
+
+    def odds(self, move: str, texts: Sequence[str], vectors: np.ndarray) -> list[float]:
+        """Give the log-odds that each text is this one of `MOVES`."""
+        return self._chances("moves", texts, vectors)[:, MOVES.index(move)].logit(1e-6).tolist()
 
     def _chances(self, head: str, texts: Sequence[str], vectors: np.ndarray) -> torch.Tensor:
         inputs = torch.from_numpy(features(texts, vectors))

@@ -35,8 +35,8 @@ class NoteModels:
             self.fits = {name: self.fits[name] for name in stand_ins.SEARCH_FITS} | stand_ins.JUDGE_FITS
         if config.embedder != SHIPPED:
             self.fits |= stand_ins.SEARCH_FITS
-        self.base_reader: tuple[object, LocalReader] | None = None
-        """The latest reader that was made of a base, after what it was made for."""
+        self.base_reader: tuple[object, object, LocalReader] | None = None
+        """The latest reader that was made of a base, after the weights and the memory that it was made for."""
         if config.fits != SHIPPED:
             self.fits |= fits.read(Path(config.fits) / "fits.json")
 

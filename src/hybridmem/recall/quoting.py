@@ -9,8 +9,12 @@ from hybridmem.recall.judge import Excerpt
 from hybridmem.recall.models import NoteModels
 from hybridmem.records import CUE, DOCUMENT, Note
 
-# A line with lower log-odds of answering is not worth a second reading.
-_HOPELESS = -4.0
+# A line with lower log-odds of answering is not worth a second reading, and a doubtful one must pass both tests.
+_HOPELESS = -5.0
+_DOUBTFUL = -3.0
+# A claim that was put together from two unrelated lines is nonsense, and the verifier is often unsure of that.
+_ENTAILED = 2.0
+_ENTAILED_IN_TURN = 1.0
 _ITEM_WORDS = 3
 
 
@@ -34,25 +38,39 @@ def drafts(question: Question, models: NoteModels) -> list[Draft]:
 
 
 def replacement(question: Question, best: Draft, lines: Sequence[Draft], models: NoteModels) -> Draft | None:
-    """Find the latest line that replaces the best one.
+    """Find the latest line that replaces the best one."""
+    later = reversed(lines[lines.index(best) + 1 :])
+    return next((line for line in later if _replaces(question, best, line, models)), None)
 
-    Its answer is put in the old one's place. "Upped my pills to 88" entails "I take 88 of levothyroxine", but
-    "production uses 9270" does not entail "staging uses 9270".
+
+def _replaces(question: Question, old: Draft, new: Draft, models: NoteModels) -> bool:
+    """Tell whether the new line says of its own answer what the old one said, or else ends what the old one said.
+
+    "Upped my pills to 88" entails "I take 88 of levothyroxine", but "production uses 9270" does not entail "staging
+    uses 9270". Another item of a list passes that test too, so a list loses only a line that is no longer true.
     """
-    old = best.cited[0]
-    for line in reversed(lines[lines.index(best) + 1 :]):
-        new = line.cited[0]
-        if models.fits[fits.QUOTE].score(line.signals) <= _HOPELESS:
-            continue
-        claim = best.text.replace(best.span, line.span)
-        if question.restates(old, new) or models.verify(f"{new.before} {new.text}", claim) > 0:
-            return line
-    return None
+    score = models.fits[fits.QUOTE].score(new.signals)
+    if score <= _HOPELESS:
+        return False
+    if question.restates(old.cited[0], new.cited[0]):
+        return True
+    ends = f"{old.text} Update: {new.text}", f"It is no longer true that {old.text}"
+    if question.has_many:
+        return score > _DOUBTFUL and models.verify(*ends) > _ENTAILED
+    claim = old.text.replace(old.span, new.span)
+    tests = [(f"{new.cited[0].before} {new.text}", claim), ends]
+    if score <= _DOUBTFUL:
+        return all(models.verify(*test) > 0 for test in tests)
+    if any(models.verify(*test) > _ENTAILED for test in tests):
+        return True
+    # "Sorry, I meant Thursday" says nothing without the old line.
+    in_turn = f'I first said "{old.text}". Then I said "{new.text}"'
+    return old.cited[0].episode == new.cited[0].episode and models.verify(in_turn, claim) > _ENTAILED_IN_TURN
 
 
 def latest(question: Question, models: NoteModels) -> Note | None:
     """Find the line that holds, if the fact has changed. Unless it is pointed out, a reader keeps to the old one."""
-    if question.has_many or not question.likely or any(note.kind == "code" for note in question.likely):
+    if not question.likely or any(note.kind == "code" for note in question.likely):
         return None
     lines = drafts(question, models)
     best = max(lines, key=lambda line: models.fits[fits.QUOTE].score(line.signals))
@@ -65,10 +83,8 @@ def latest(question: Question, models: NoteModels) -> Note | None:
 
 def reply(question: Question, best: Draft, lines: Sequence[Draft], models: NoteModels) -> Draft:
     """Quote the best line or the latest that replaces it, or for a list all that answer."""
-    if question.has_many:
-        shown = [line for line in lines if models.fits[fits.QUOTE].passes(line.signals)]
-    else:
-        shown = [replacement(question, best, lines, models) or best]
+    passed = [line for line in lines if models.fits[fits.QUOTE].passes(line.signals)]
+    shown = [replacement(question, line, lines, models) or line for line in (passed if question.has_many else [best])]
     notes = oldest_first([item for line in shown for item in _items(line.cited[0], question.evidence)])
     text = quotes(notes) if len(notes) > 1 else _quote(notes[0], _asks_its_day(question.text, notes[0], models))
     return Draft(text, notes, shown[-1].span, {})

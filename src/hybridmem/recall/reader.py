@@ -1,6 +1,7 @@
 """The chat model that reads the evidence."""
 
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -58,6 +59,12 @@ class LocalReader:
         self._nothing: _Prefix = [], start(model, learning=False)
         self._instructions = self._nothing
         self._evidence = self._nothing
+
+    def anew(self) -> "LocalReader":
+        """Give a reader that has read the instructions, and none of a memory's text."""
+        reader = copy(self)
+        reader._evidence = self._nothing
+        return reader
 
     def read(self, prompts: Sequence[list[Turn]], max_tokens: int, progress: Progress) -> list[Reading]:
         """Read the prompts one by one, and write the replies a batch at a time."""

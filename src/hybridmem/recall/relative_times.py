@@ -30,6 +30,12 @@ def dated(text: str, said: date) -> str:
     return _RELATIVE.sub(with_date, text)
 
 
+def lacks_a_date(answer: str) -> bool:
+    """Tell whether an answer names a weekday and no date. Which Friday it was depends on when that was said."""
+    words = re.findall(r"\w+", answer.lower())
+    return any(word in _WEEKDAYS for word in words) and not any(map(str.isdecimal, words))
+
+
 def written(day: date) -> str:
     return f"{day.day} {day:%B %Y}"
 

@@ -20,6 +20,8 @@ _LENDERS = 4
 # For each of the message's identifiers that a note has, since neither model sees one wrong digit.
 _EXACT = 12.0
 _ALIKE = 4
+# The log-odds of asking where a job stands. Any other question would get a wrong answer, so even odds will not do.
+_RESUMES = 1.5
 _QUERY_CHARACTERS = 400
 # How many are reranked. Twice as many by meaning find a point or two more, and take twice the time.
 _BY_MEANING = 16
@@ -38,6 +40,8 @@ class Found:
     intents: dict[str, float]
     has_many: bool = False
     """Whether the message may have several answers at once."""
+    resumes: bool = False
+    """Whether it asks where a job stands."""
     scope: Scope = field(default_factory=Scope)
     signals: dict[Note, dict[str, float]] = field(default_factory=dict)
     everything: Sequence[Note] = ()
@@ -91,7 +95,9 @@ def search(message: str, source: Archive, models: NoteModels, few: int = 0, itse
     widen = source.with_reply if few else lambda note: note
     scores = {widen(note): scores[note] for note in ranked}
     has_many = models.heads.kinds([text], query[None]) == [kinds.MANY]
-    return Found(scores, fit.least, source, intents, has_many, named, signals, [widen(note) for note in everything])
+    resumes = models.heads.odds(kinds.RESUMING, [text], query[None])[0] > _RESUMES
+    everything = [widen(note) for note in everything]
+    return Found(scores, fit.least, source, intents, has_many, resumes, named, signals, everything)
 
 
 def sequels(note: Note, source: Archive, models: NoteModels) -> list[Note]:

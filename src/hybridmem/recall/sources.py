@@ -22,6 +22,7 @@ _FETCHED = 200
 _MATCHED = 48
 _LINES_BEFORE = 4
 _LINES_AFTER = 16
+_CHAT_LINES = 48
 _PROFILE = 24
 _REPLY_LINES = 3
 # The notes of a live conversation come after all that are stored, and have no ids.
@@ -63,6 +64,12 @@ class Archive:
         before = [other for other in reversed(around) if other.number < note.number]
         after = [other for other in around if other.number > note.number]
         return [(other, distance) for side in (before, after) for distance, other in enumerate(side, 1)]
+
+    def chat(self, note: Note) -> list[Note]:
+        """Give what the user said in this note's conversation, as far as it is near the note."""
+        lines = self._memory.notebook.around(note, _CHAT_LINES, _CHAT_LINES)
+        numbers = [other.number for other in lines if other.role == "user" and other.episode == note.episode]
+        return self.with_words(self._memory.notebook.numbered(numbers, with_text=self.is_stored))
 
     def with_reply(self, note: Note) -> Note:
         """Widen the line before a note to more of the reply, since "I'll do that" may lean on any of it."""

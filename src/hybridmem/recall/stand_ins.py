@@ -41,6 +41,9 @@ class PlainHeads:
     def kinds(self, texts: Sequence[str], vectors: np.ndarray) -> list[str]:
         return [FACT] * len(vectors)
 
+    def odds(self, move: str, texts: Sequence[str], vectors: np.ndarray) -> list[float]:
+        return [-1.0] * len(texts)
+
     def intents(self, message: str, vector: np.ndarray) -> dict[str, float]:
         chosen = PERSONAL if message.endswith("?") else CHAT
         return {intent: float(intent == chosen) for intent in INTENTS}
@@ -63,6 +66,8 @@ def rerank(query: str, texts: Sequence[str]) -> list[float]:
 
 
 def verify(premise: str, claim: str) -> float:
+    # Spelling cannot tell which of two sayings holds, so only the later counts.
+    premise = premise.rpartition("Then I said")[2].rpartition("Update:")[2]
     words = {word for word in terms.words(claim) if len(word) > 2} - {"and"}
     return _SURE * (len(words & set(terms.words(premise))) / max(len(words), 1) - 0.76)
 

@@ -13,11 +13,12 @@ from hybridmem.model.cache import Cache
 from hybridmem.model.llama import Model
 from hybridmem.model.read import pad
 from hybridmem.records import Turn
-from hybridmem.train.experiments.latent import corpus, weaver
+from hybridmem.train.experiments.latent import weaver
 from hybridmem.train.experiments.latent.weaver import Weaver
+from hybridmem.train.notes import jobs
 
 # Naming the right step earns 1. These are for a dead end, a step that is closed, and only the goal.
-_REWARDS = {corpus.DEAD_END: -1.0, corpus.STEP: -0.5, corpus.GOAL: 0.0}
+_REWARDS = {jobs.DEAD_END: -1.0, jobs.STEP: -0.5, jobs.GOAL: 0.0}
 _RIVALS = 2
 _TEACHERS_TOKENS = 32
 # The choice of a stretch has no gradient, so salience also has a loss of its own.
@@ -28,9 +29,9 @@ class Lesson:
     """A chat, a message that takes its job up, and the replies that might follow. The right one comes first."""
 
     @torch.no_grad()
-    def __init__(self, model: Model, template: Template, chat: corpus.Chat, message: str) -> None:
+    def __init__(self, model: Model, template: Template, chat: jobs.Chat, message: str) -> None:
         self._model = model
-        step = corpus.open_steps(chat.marks)[-1]
+        step = jobs.open_steps(chat.marks)[-1]
         tokens = template.conversation(chat.turns)
         self._ids = weaver.shortened(model, tokens.ids)
         end = step.start + len(step.text)

@@ -14,9 +14,9 @@ from hybridmem.host.files import write_atomically
 from hybridmem.model import llama
 from hybridmem.recall import downloads
 from hybridmem.train import experiments, fitting
-from hybridmem.train.experiments.latent import corpus
 from hybridmem.train.experiments.latent.lessons import Lesson
 from hybridmem.train.experiments.latent.weaver import Weaver
+from hybridmem.train.notes import jobs
 
 _LORA_RANK = 8
 _ADDED_RANK = 32
@@ -30,8 +30,8 @@ _FRAME_TOKENS_A_SIDE = 4
 
 def train(runtime: Runtime, data: Path | None, out: Path, epochs: float) -> dict[str, Any]:
     """Give the run's `setup`, and the losses of the steps of `matching` and of `reward`. The folder has the same."""
-    data = data or corpus.DATA
-    examples = corpus.load(data)
+    data = data or jobs.DATA
+    examples = jobs.load(data)
     base = runtime.base.model.fingerprint
     setup = {"data": fitting.data_digest(data), "epochs": epochs, "seed": runtime.config.seed, "base": base}
     report = experiments.open_report(out / "weaver.json", setup)
@@ -46,7 +46,7 @@ def train(runtime: Runtime, data: Path | None, out: Path, epochs: float) -> dict
 
 
 def _fit(
-    runtime: Runtime, weaver: Weaver, examples: Sequence[tuple[corpus.Chat, str]], epochs: float, checkpoint: Path
+    runtime: Runtime, weaver: Weaver, examples: Sequence[tuple[jobs.Chat, str]], epochs: float, checkpoint: Path
 ) -> dict[str, list[float]]:
     rng = random.Random(runtime.config.seed)
     order = []

@@ -1,4 +1,4 @@
-"""Reads the chats about jobs. `data/README.md` gives their format."""
+"""Reads the chats about jobs. `data/jobs/README.md` gives their format."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from hybridmem.errors import InputError
 from hybridmem.readers.decoding import read_text
 from hybridmem.records import Turn
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parent / "data" / "jobs"
 GOAL = "G"
 DEAD_END = "D"
 STEP = "S"
@@ -31,26 +31,40 @@ class Chat(NamedTuple):
     marks: list[Mark]
 
 
-def load(folder: Path) -> list[tuple[Chat, str]]:
-    """Read each chat that leaves a step open, with the first message that takes its job up again."""
-    examples = []
+class Job(NamedTuple):
+    chats: list[Chat]
+    resuming: list[str]
+    """Messages that take the job up again."""
+    others: list[str]
+    """Messages that only look as if they did."""
+
+
+def read(folder: Path) -> list[Job]:
+    jobs = []
     for path in sorted(folder.glob("*.txt")):
-        chats = [Chat([], [])]
+        jobs.append(Job([Chat([], [])], [], []))
         for number, line in enumerate(read_text(path).splitlines(), 1):
+            job = jobs[-1]
             tag, _, written = line.strip().partition(": ")
-            text, marks = _unmark(written.strip(), len(chats[-1].turns))
+            text, marks = _unmark(written.strip(), len(job.chats[-1].turns))
             if tag == "#":
-                chats = [Chat([], [])]
+                jobs.append(Job([Chat([], [])], [], []))
             elif tag == "##":
-                chats.append(Chat([], []))
+                job.chats.append(Chat([], []))
             elif tag and (tag not in ("U", "A", "R", "N") or not text or "[" in text or "]" in text):
                 raise InputError(f"{path}, line {number}, is not in the format of the chats about jobs.")
             elif tag in ("U", "A"):
-                chats[-1].turns.append(Turn("user" if tag == "U" else "assistant", text))
-                chats[-1].marks.extend(marks)
-            elif tag == "R":
-                examples += [(chat, text) for chat in chats if open_steps(chat.marks)]
-                chats = [Chat([], [])]
+                job.chats[-1].turns.append(Turn("user" if tag == "U" else "assistant", text))
+                job.chats[-1].marks.extend(marks)
+            elif tag:
+                (job.resuming if tag == "R" else job.others).append(text)
+    return jobs
+
+
+def load(folder: Path) -> list[tuple[Chat, str]]:
+    """Read each chat that leaves a step open, with the first message that takes its job up again."""
+    resumed = [job for job in read(folder) if job.resuming]
+    examples = [(chat, job.resuming[0]) for job in resumed for chat in job.chats if open_steps(chat.marks)]
     if not examples:
         raise InputError(f"No chat in {folder} leaves a step open and has a message that takes it up.")
     return examples
