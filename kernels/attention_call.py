@@ -108,8 +108,13 @@ def describable(tensor: Tensor) -> Tensor:
     return tensor if in_buffer and head_stride >= tokens * dim else tensor.contiguous()
 
 
-def _describe(tensor: Tensor, height: int, width: int) -> TensorDescriptor:
+def layout_of(tensor: Tensor) -> tuple[list[int], list[int]]:
+    """Give the shape and strides of a `describable` tensor as [heads of all rows, tokens, dim]."""
     batch, heads, tokens, dim = tensor.shape
     # A contiguous tensor with one head may give any stride for it.
     head_stride = tokens * dim if tensor.is_contiguous() else tensor.stride(1)
-    return TensorDescriptor(tensor, [batch * heads, tokens, dim], [head_stride, dim, 1], [1, height, width])
+    return [batch * heads, tokens, dim], [head_stride, dim, 1]
+
+
+def _describe(tensor: Tensor, height: int, width: int) -> TensorDescriptor:
+    return TensorDescriptor(tensor, *layout_of(tensor), [1, height, width])

@@ -66,7 +66,10 @@ def tune(
     report = machine.describe(device, dtype) | {"model": config.model, "head_size": width, "rows": rows, "best": best}
     for kernel in only or _CASES:
         case = by_name[_CASES[kernel]]
-        wanted, _ = _run(case, kernel, device, dtype)
+        wanted, launches = _run(case, kernel, device, dtype)
+        if not launches:
+            # Hopper has a forward kernel of its own for some head sizes, whose tiles are fixed.
+            continue
         shipped = tilings.choose(kernel, width, random(0))
         trials = list(dict.fromkeys([shipped, *candidates(kernel)]))
         for done, tiling in enumerate(trials):

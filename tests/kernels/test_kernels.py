@@ -76,6 +76,19 @@ def test_attention_and_each_gradient_match_the_reference(
         torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.on_gpu
+@pytest.mark.slow
+@pytest.mark.parametrize("dim", [64, 128])
+@pytest.mark.parametrize("shape", SHAPES + COSTLY_SHAPES)
+def test_attention_in_16_bits_matches_the_reference_at_the_head_sizes_of_the_hopper_kernel(shape, dim):
+    heads, kv_heads, queries, keys, _, sinks, window, starts = shape
+    tensors = [
+        tensor.detach().to(DTYPES[1]) for tensor in operands(len(starts), heads, kv_heads, queries, keys, dim, sinks)
+    ]
+    found = attend("triton", tensors, starts, window)
+    close(found.float(), attend("reference", [tensor.float() for tensor in tensors], starts, window), 1e-2)
+
+
 @pytest.mark.parametrize("name", BACKENDS)
 def test_constant_keys_get_no_gradient_and_change_no_other(name):
     tensors, upstream = operands(1, 2, 1, 37, 200, 16, 4), torch.randn(1, 2, 37, 16, device=DEVICE)
@@ -338,7 +351,7 @@ def test_every_kernel_builds_for_hopper():
     builds = bench.compile_only()["kernels"]
     sources = "".join(path.read_text() for path in Path(ops.__file__).parent.glob("*.py"))
     assert {build["name"] for build in builds} >= set(re.findall(r"def (\w+)_kernel\(", sources))
-    assert {build["settings"]["dim"] for build in builds if build["name"] == "forward"} >= {64, 128}
+    assert {build["shape"] for build in builds if build["name"] == "hopper_forward"} == {"smollm2-135m", "llama-3.1-8b"}
     check_builds(builds)
 
 
@@ -346,5 +359,5 @@ def check_builds(builds):
     for build in builds:
         assert build["spill_bytes"] == 0, build
         assert build["shared_bytes"] <= 232_448, build
-        if build["name"] in MATRIX:
+        if build["name"] in {*MATRIX, "hopper_forward"}:
             assert (build["wgmma"], build["tma"], build["wgmma_serialised"]) == (True, True, False), build
