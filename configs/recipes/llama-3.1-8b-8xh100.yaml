@@ -1,4 +1,4 @@
-# One node. Sequences of 32K tokens, 8 in a step. `hybridmem train --dry-run` sizes it; it has not run on a GPU.
+# One node. Sequences of 32K tokens, 8 in a step. `hybridmem train --dry-run` sizes it; only single steps have run, on one GPU.
 model: meta-llama/Llama-3.1-8B-Instruct
 window: 8192
 chunk: 1024
