@@ -44,7 +44,7 @@ LOCOMO = {
     ],
 }
 AGENT_BENCH = {
-    "context": "Facts:\n0. The mayor of Ystad is Ada.\n1. The mayor of Murcia is Bo.\n2. The mayor of Ystad is Cy.",
+    "context": "0. The mayor of Ystad is Ada.\n1. The mayor of Murcia is Bo.\n2. Ely is flat.\n3. The mayor of Ystad is Cy.",
     "questions": ["Who is the mayor of Ystad?", "Who is the mayor of Murcia?"],
     "answers": [["Cy"], ["Bo"]],
     "metadata": {"source": "factconsolidation_sh_6k"},
