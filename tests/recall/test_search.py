@@ -56,6 +56,14 @@ def test_a_strong_hit_brings_its_neighbours_and_nothing_of_another_chat(agent, t
     assert found(agent, "printer paper") == ["The printer jams on thick paper.", "I will order new rollers."]
 
 
+def test_a_question_about_a_speaker_finds_what_that_speaker_said_first(agent, tmp_path):
+    lines = ["Ana: I keep goats on the hill.", "Bo: You keep goats, Ana?", "Ana: It may rain.", "Bo: It well may."]
+    (tmp_path / "talk.txt").write_text("\n".join(lines))
+    agent.learn(tmp_path / "talk.txt")
+    assert found(agent, "Where does Ana keep goats?")[0] == "I keep goats on the hill."
+    assert found(agent, "Did Bo ask about goats?")[0] == "You keep goats, Ana?"
+
+
 def test_the_very_words_come_first_and_look_alikes_are_no_repeats(agent, teach):
     said = [f"Hen {number} laid {7 * number} eggs." for number in range(1, 7)]
     teach(*said)

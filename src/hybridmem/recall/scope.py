@@ -1,4 +1,4 @@
-"""The days and the sources that a question names."""
+"""The days, the sources and the speakers that a question names."""
 
 import calendar
 import re
@@ -87,6 +87,16 @@ def sources(question: str, notes: Iterable[Note]) -> frozenset[str]:
         counts[source] = len(names & asked)
     best = max(counts.values(), default=0)
     return frozenset(source for source, count in counts.items() if count and count == best)
+
+
+def speakers(question: str, notes: Iterable[Note]) -> tuple[set[str], str]:
+    """Find the speakers of these notes that a question names. Also give the question without their names."""
+    named = set()
+    for name in sorted({note.speaker for note in notes if note.speaker}):
+        question, count = re.subn(rf"\b{re.escape(name)}\b(?:['\u2019]s)?", "", question, flags=re.IGNORECASE)
+        if count:
+            named.add(name)
+    return named, question
 
 
 def _numbered(text: str) -> set[str]:

@@ -19,6 +19,8 @@ _FADE = 2.0
 _LENDERS = 4
 # For each of the message's identifiers that a note has, since neither model sees one wrong digit.
 _EXACT = 12.0
+# People mostly tell of themselves, so a line loses this if the message names a speaker, and another said it.
+_OTHER_SPEAKER = 2.0
 _ALIKE = 4
 # The log-odds of asking where a job stands. Any other question would get a wrong answer, so even odds will not do.
 _RESUMES = 1.5
@@ -70,6 +72,11 @@ def search(message: str, source: Archive, models: NoteModels, few: int = 0, itse
     periods = scope.asked_periods(text, date.today())
     cosines = source.cosines(query)
     by_meaning = source.nearest(cosines, periods)
+    speakers, topic = scope.speakers(text, by_meaning[:_BY_MEANING])
+    if speakers:
+        # In a transcript, "Wow, Jon!" is close to every question about Jon.
+        cosines = source.cosines(models.embed([topic])[0])
+        by_meaning = source.nearest(cosines, periods)
     by_words = source.matching(text)
     named = Scope(tuple(periods), scope.sources(text, [*by_meaning, *by_words]))
 
@@ -88,6 +95,8 @@ def search(message: str, source: Archive, models: NoteModels, few: int = 0, itse
         exact = terms.matches(text, shown) + (_plain(note.text) == _plain(message))
         scores[note] = fit.score(signals[note]) + _EXACT * exact
     scores = _with_neighbours(scores, source)
+    for note in scores:
+        scores[note] -= _OTHER_SPEAKER * bool(speakers and note.speaker and note.speaker not in speakers)
 
     ranked = best(sorted(scores, key=lambda note: (scores[note], note.order), reverse=True))
     everything = best(source.with_words(by_meaning)) if len(cosines) <= few else []
