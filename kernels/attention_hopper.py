@@ -70,7 +70,7 @@ def hopper_forward_kernel(
     q = _ring(query, 2)
     k = _ring(key, _STAGES)
     v = _ring(value, _STAGES)
-    if SINKS > 0:
+    if SINKS > 0:  # noqa: SIM108
         far = _ring(sink_query, 2), _ring(sink_key, 1), _ring(sink_value, 1)
     else:
         far = q, k, v

@@ -79,7 +79,7 @@ class Titans(Window):
         config = override(base.model.config, {"train.windows": self._windows, "train.boundaries": 0})
         if self._data:
             corpus = data.Corpus([self._data], sources.Reading(), base.tokenizer, config, progress)
-            sequences = [corpus.episode(step)[0] for step in range(self._steps)]
+            sequences = [corpus.sequence(step)[0] for step in range(self._steps)]
         else:
             samples = calibration.generic_samples(base, progress)
             length = 4 * config.window + 1

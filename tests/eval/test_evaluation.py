@@ -44,7 +44,9 @@ LOCOMO = {
     ],
 }
 AGENT_BENCH = {
-    "context": "0. The mayor of Ystad is Ada.\n1. The mayor of Murcia is Bo.\n2. Ely is flat.\n3. The mayor of Ystad is Cy.",
+    "context": (
+        "0. The mayor of Ystad is Ada.\n1. The mayor of Murcia is Bo.\n2. Ely is flat.\n3. The mayor of Ystad is Cy."
+    ),
     "questions": ["Who is the mayor of Ystad?", "Who is the mayor of Murcia?"],
     "answers": [["Cy"], ["Bo"]],
     "metadata": {"source": "factconsolidation_sh_6k"},
@@ -232,6 +234,12 @@ def test_an_untrained_titans_layer_replies_as_the_window_does(evaluate, tmp_path
     replies = [row["reply"] for row in details(tmp_path / "out")]
     assert replies[:3] == replies[3:]
     assert all(replies)
+
+
+def test_a_titans_layer_trains_on_the_text_that_it_is_given(evaluate, tmp_path):
+    (tmp_path / "book.txt").write_text("The tide came in, and the boats rose with it. " * 40)
+    options = f"titans.data={tmp_path / 'book.txt'}", "titans.steps=1", "titans.windows=4", "max_tokens=2"
+    assert evaluate("locomo", "titans", *options, data=[LOCOMO])["titans", "f1"]["n"] == 2
 
 
 @pytest.mark.slow

@@ -48,7 +48,9 @@ def next_step(message: str, found: Found, models: NoteModels) -> Draft | None:
     if any(note.order > notes[-1].order and score > least for note, score in found.scores.items()):
         return None
     step = _plan(notes, models)
-    return step and _quoted(step, [note for note in notes if note.turn == step.turn], source, models)
+    if step is None:
+        return None
+    return _quoted(step, [note for note in notes if note.turn == step.turn], source, models)
 
 
 def _chats(ranked: Iterable[Note], source: Archive, models: NoteModels) -> list[_Chat]:
