@@ -114,12 +114,26 @@ class Verifier(Encoder):
 
     def __init__(self, device: str, progress: Progress) -> None:
         super().__init__(downloads.VERIFIER, "AutoModelForSequenceClassification", device, progress)
+        self._project_positions()
 
     @torch.no_grad()
     def __call__(self, premise: str, claim: str) -> float:
         """Give the log-odds that the premise entails the claim."""
         (logits,) = self.model(**self.encode([(premise, claim)]).to(self.device)).logits.float()
         return float(logits[0] - logits[1:].logsumexp(0))
+
+    @torch.no_grad()
+    def _project_positions(self) -> None:
+        """Project the relative positions once. DeBERTa would in each call, which costs more than a short text does."""
+        encoder = self.model.base_model.encoder
+        positions = encoder.get_rel_embedding()[None]
+        for layer in encoder.layer:
+            attention = layer.attention.self
+            keys = attention.key_proj(positions)
+            queries = attention.query_proj(positions)
+            attention.share_att_key = False
+            attention.pos_key_proj = lambda _, keys=keys: keys
+            attention.pos_query_proj = lambda _, queries=queries: queries
 
     def _place(self, dtype: torch.dtype) -> None:
         """Widen and pack a layer at a time, and leave the vocabulary in 16 bits. Whole, fp32 would take 1.7 GB."""
