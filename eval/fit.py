@@ -32,12 +32,7 @@ _Set = tuple[type[Personal], dict[str, str], int]
 _LIVES: list[_Set] = [(Life, {"split": "dev"}, 100), (Life, {"split": "reasoning-dev"}, 100)]
 _FOR_QUOTES: list[_Set] = [*_LIVES, (Changes, {"split": "dev"}, 100)]
 # A reader reads a life whole. These show it what a search finds, and other kinds of question.
-_FOR_READERS: list[_Set] = [
-    (Life, {"split": "dev", "people": "2"}, 100),
-    (Life, {"split": "reasoning-dev", "people": "1"}, 100),
-    (Changes, {"split": "dev"}, 4),
-    (Code, {"split": "dev"}, 8),
-]
+_FOR_READERS: list[_Set] = [*_LIVES, (Changes, {"split": "dev"}, 4), (Code, {"split": "dev"}, 8)]
 _PENALTY = 1.0
 _READ_AT_ONCE = 8
 _MAX_TOKENS = 48

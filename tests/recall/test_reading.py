@@ -273,7 +273,9 @@ def test_the_verifier_gets_the_whole_sentence_in_the_user_s_person_and_can_refus
     told.runtime.note_models.verify = lambda *pair: asked.append(pair) or -1.0
     server.reply = lambda body: completion("You are allergic to **latex**, your doctor says.")
     assert told.ask(QUESTION).answer == REFUSAL
-    assert asked == [("[3 October 2026]\nUser: I'm allergic to latex.", "I am allergic to latex, my doctor says.")]
+    # The line that answers best by itself comes with the cited one.
+    premise = "[1 October 2026]\nUser: I'm allergic to penicillin.\n[3 October 2026]\nUser: I'm allergic to latex."
+    assert asked == [(premise, "I am allergic to latex, my doctor says.")]
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ class Answerer:
         """Give what might be the answer.
 
         A reader's sentence is traced to its lines. The verifier tells whether those say it, and the judge whether
-        they answer the question, since a true sentence may be beside the point.
+        any likely line answers the question, since a true sentence may be beside the point.
         """
         if self.reader is None:
             return quoting.drafts(question, self.models)
@@ -115,8 +115,12 @@ class Answerer:
             return []
         nearest = sorted(question.evidence, key=question.relevance, reverse=True)
         cited = citations.find(question.text, reading.reply, nearest)
-        entailed = self.models.verify(citations.premise(cited, question.evidence), citations.claim(reading.reply))
-        score, span = max(question.verdicts(cited[:_JUDGED], self.models))
+        # "They pushed it to July" has the answer, but only an earlier line says what was pushed.
+        subject = quoting.best_line(question, self.models)
+        premise = citations.premise([*cited, *subject.cited] if subject else cited, question.evidence)
+        entailed = self.models.verify(premise, citations.claim(reading.reply))
+        span = max(question.verdicts(cited[:_JUDGED], self.models)).span
+        score = max(question.judged.values()).score
         text = citations.answer_in(question.text, reading.reply)
         if relative_times.lacks_a_date(text) and cited[0].role != DOCUMENT:
             text += f" (said on {prompt.day(cited[0])})"

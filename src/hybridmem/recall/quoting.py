@@ -68,16 +68,22 @@ def _replaces(question: Question, old: Draft, new: Draft, models: NoteModels) ->
     return old.cited[0].episode == new.cited[0].episode and models.verify(in_turn, claim) > _ENTAILED_IN_TURN
 
 
+def best_line(question: Question, models: NoteModels) -> Draft | None:
+    """Find the line that answers best by itself. The judge cannot read code."""
+    if any(note.kind == "code" for note in question.likely):
+        return None
+    return max(drafts(question, models), key=lambda line: models.fits[fits.QUOTE].score(line.signals), default=None)
+
+
 def latest(question: Question, models: NoteModels) -> Note | None:
     """Find the line that holds, if the fact has changed. Unless it is pointed out, a reader keeps to the old one."""
-    if not question.likely or any(note.kind == "code" for note in question.likely):
+    best = best_line(question, models)
+    if best is None:
         return None
-    lines = drafts(question, models)
-    best = max(lines, key=lambda line: models.fits[fits.QUOTE].score(line.signals))
     tellings = [note for note in question.evidence if question.restates(best.cited[0], note)]
     if len(tellings) > 1:
         return tellings[-1]
-    line = replacement(question, best, lines, models)
+    line = replacement(question, best, drafts(question, models), models)
     return line.cited[0] if line else None
 
 
