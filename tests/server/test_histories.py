@@ -226,7 +226,8 @@ class History:
                 telling.corrections.append(new)
 
     def sleep(self):
-        self.model.sleep(self.agent.sleep(rehearse=False).version)
+        """All sleeps have the same settings, so a rebuild makes one version."""
+        self.model.sleep(self.agent.sleep().version)
 
     def rollback(self):
         version = self.random.choice(list(self.model.versions))
@@ -284,7 +285,7 @@ class History:
 
     def await_rebuild(self):
         """MCP and the page rebuild in the background, and a sleep waits behind that."""
-        self.model.sleep(self.http("sleep", rehearse=False)["version"])
+        self.model.sleep(self.http("sleep")["version"])
 
     def forget_matching(self):
         once = self.told_once()
