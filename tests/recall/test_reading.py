@@ -15,6 +15,7 @@ from hybridmem.errors import InputError
 from hybridmem.model import llama
 from hybridmem.recall import downloads, endpoint, prompt, reader
 from hybridmem.recall.endpoint import EndpointError
+from hybridmem.recall.judge import Verdict
 from hybridmem.records import DOCUMENT, REFUSAL, Note
 from hybridmem.server.jobs import Jobs
 
@@ -325,3 +326,16 @@ def test_a_model_that_cannot_be_downloaded_is_named_with_the_remedy(monkeypatch)
     monkeypatch.setattr(downloads, "snapshot_download", fail)
     with pytest.raises(InputError, match=r"No route.*hf download"):
         downloads.fetch(downloads.JUDGE._replace(revision="0" * 40), lambda *_: None)
+
+
+def test_an_answer_from_code_needs_only_the_verifier(server, tmp_path):
+    (tmp_path / "kiln.py").write_text("def fire(cone=6):\n    return cone\n")
+    agent = Agent(tmp_path / "memory", preset="tiny", reader=server.url)
+    agent.learn(tmp_path / "kiln.py")
+    models = agent.runtime.note_models
+    models.judge.answers = lambda pairs: [Verdict(-30.0, "")] * len(pairs)
+    server.reply = lambda body: completion("The default cone of fire is **6**.")
+    models.verify = lambda *pair: 8.0
+    assert agent.ask("def fire: what is my cone?").answer == "6"
+    models.verify = lambda *pair: -8.0
+    assert agent.ask("def fire: what is my cone?").answer == REFUSAL

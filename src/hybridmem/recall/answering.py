@@ -120,7 +120,8 @@ class Answerer:
         premise = citations.premise([*cited, *subject.cited] if subject else cited, question.evidence)
         entailed = self.models.verify(premise, citations.claim(reading.reply))
         span = max(question.verdicts(cited[:_JUDGED], self.models)).span
-        score = max(question.judged.values()).score
+        # The judge cannot read code, so there the verifier speaks for both.
+        score = entailed if cited[0].kind == "code" else max(question.judged.values()).score
         text = citations.answer_in(question.text, reading.reply)
         if relative_times.lacks_a_date(text) and cited[0].role != DOCUMENT:
             text += f" (said on {prompt.day(cited[0])})"
