@@ -46,6 +46,7 @@
 - What is my wifi password?
 - What is on my needles?
 - What make is my bicycle?
+- What medicines am I on?
 - What time do I go to bed?
 - What time do I start work?
 - What year was my wedding?
