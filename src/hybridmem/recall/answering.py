@@ -119,13 +119,14 @@ class Answerer:
         subject = quoting.best_line(question, self.models)
         premise = citations.premise([*cited, *subject.cited] if subject else cited, question.evidence)
         entailed = self.models.verify(premise, citations.claim(reading.reply))
-        span = max(question.verdicts(cited[:_JUDGED], self.models)).span
+        verdict = max(question.verdicts(cited[:_JUDGED], self.models))
+        others = question.verdicts(question.likely, self.models) if subject else []
         # The judge cannot read code, so there the verifier speaks for both.
-        score = entailed if cited[0].kind == "code" else max(question.judged.values()).score
+        score = entailed if cited[0].kind == "code" else max([verdict, *others]).score
         text = citations.answer_in(question.text, reading.reply)
         if relative_times.lacks_a_date(text) and cited[0].role != DOCUMENT:
             text += f" (said on {prompt.day(cited[0])})"
-        return [Draft(text, oldest_first(cited), span, {"entailed": entailed, "judge": score})]
+        return [Draft(text, oldest_first(cited), verdict.span, {"entailed": entailed, "judge": score})]
 
     @property
     def fit(self) -> Fit:

@@ -36,7 +36,7 @@ class Question:
     likely: Sequence[Note] = ()
     """The few of the evidence that may hold the answer, or news that it has changed. Oldest first."""
     history: Sequence[Turn] = ()
-    judged: dict[Note, Verdict] = field(default_factory=dict)
+    _judged: dict[Note, Verdict] = field(default_factory=dict)
 
     def relevance(self, note: Note) -> float:
         return min(max(self.scores.get(note, _UNRANKED), _UNRANKED), _MOST_RELEVANT)
@@ -52,11 +52,11 @@ class Question:
 
     def verdicts(self, notes: Sequence[Note], models: NoteModels) -> list[Verdict]:
         """Have the judge say whether each note answers, in whichever of its excerpts it does so best."""
-        excerpts = [(note, excerpt) for note in notes if note not in self.judged for excerpt in self._excerpts(note)]
+        excerpts = [(note, excerpt) for note in notes if note not in self._judged for excerpt in self._excerpts(note)]
         verdicts = models.judge.answers([(self.text, excerpt) for _, excerpt in excerpts])
         for (note, _), verdict in zip(excerpts, verdicts, strict=True):
-            self.judged[note] = max(verdict, self.judged.get(note, verdict))
-        return [self.judged[note] for note in notes]
+            self._judged[note] = max(verdict, self._judged.get(note, verdict))
+        return [self._judged[note] for note in notes]
 
     def _excerpts(self, note: Note) -> list[Excerpt]:
         """Lead with one more of the user's lines, since "she" or "it" often goes back that far."""
